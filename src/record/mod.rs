@@ -1,0 +1,1 @@
+//! Getting data out: rings, callchains and the wire format.
