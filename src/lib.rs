@@ -13,3 +13,5 @@
 )]
 
 pub mod record;
+
+pub use record::wire;

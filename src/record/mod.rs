@@ -1,1 +1,3 @@
 //! Getting data out: rings, callchains and the wire format.
+
+pub mod wire;

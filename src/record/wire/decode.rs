@@ -1,0 +1,344 @@
+//! Taking a line's records apart.
+
+use core::ops::AddAssign;
+
+use super::bytes::Reader;
+use super::context::{CallTree, Node, Previous, ROOT};
+use super::{
+    Arch, Branch, Event, Identity, Image, Lost, MAX_FRAMES, Map, Rate, Sample, Stream, Task,
+    Throttle, Trace, flag, kind,
+};
+
+/// Kernel frames, user frames and the PC.
+const MAX_PATH: usize = 2 * MAX_FRAMES + 1;
+
+/// A decoded record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Record<'a> {
+    /// The machine.
+    Stream(Stream),
+    /// The kernel's image.
+    Image(Image<'a>),
+    /// Another image.
+    Map(Map<'a>),
+    /// An event.
+    Event(Event<'a>),
+    /// A task.
+    Task(Task<'a>),
+    /// A sample.
+    Sample(Sample<'a>),
+    /// Lost samples.
+    Lost(Lost),
+    /// A throttle or an unthrottle.
+    Throttle(Throttle),
+    /// Part of a branch trace.
+    Trace(Trace, Branches<'a>),
+    /// The recording is complete.
+    End,
+}
+
+/// What a [`Decoder`] passed over.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// Records of a type that this version does not know.
+    pub unknown: u64,
+    /// Records that were read, but for trailing fields that this version does not know.
+    pub extended: u64,
+    /// Records that break the format, although their line's checksum is right.
+    pub malformed: u64,
+    /// Deep samples whose outer frames were on a line that is missing.
+    pub incomplete: u64,
+}
+
+impl AddAssign for Skipped {
+    fn add_assign(&mut self, other: Self) {
+        self.unknown = self.unknown.saturating_add(other.unknown);
+        self.extended = self.extended.saturating_add(other.extended);
+        self.malformed = self.malformed.saturating_add(other.malformed);
+        self.incomplete = self.incomplete.saturating_add(other.incomplete);
+    }
+}
+
+/// Decodes lines. All that it keeps between them is the frames of a sample too deep for one.
+#[derive(Debug)]
+pub struct Decoder {
+    previous: Previous,
+    tree: CallTree,
+    /// Filled from the end, outermost frame first, so that a sample's slices are innermost first.
+    path: [u64; MAX_PATH],
+    /// How many frames of `path` were sent ahead, and the CPU and time of their sample.
+    carried: usize,
+    carried_for: (u32, u64),
+}
+
+/// What came of a record that is well formed.
+enum Outcome<'a> {
+    Record(Record<'a>),
+    FramesKept,
+    Incomplete,
+    Unknown,
+}
+
+impl Decoder {
+    /// A decoder that has seen no line.
+    #[must_use]
+    pub const fn new() -> Self {
+        Self {
+            previous: Previous::NONE,
+            tree: CallTree::new(),
+            path: [0; MAX_PATH],
+            carried: 0,
+            carried_for: (0, 0),
+        }
+    }
+
+    /// Calls `visit` with each record of a line, given its [`records`](super::Line::records).
+    pub fn decode(&mut self, records: &[u8], mut visit: impl FnMut(Record<'_>)) -> Skipped {
+        self.previous = Previous::NONE;
+        self.tree.truncate(0);
+        let mut skipped = Skipped::default();
+        let mut line = Reader(records);
+        while let Some(kind) = line.byte().filter(|&kind| kind != kind::PADDING) {
+            let read = line.counted().map(Reader).and_then(|mut body| {
+                let outcome = self.record(kind, &mut body)?;
+                Some((outcome, u64::from(!body.0.is_empty())))
+            });
+            match read {
+                Some((Outcome::Record(record), extended)) => {
+                    skipped.extended += extended;
+                    visit(record);
+                }
+                Some((Outcome::FramesKept, extended)) => skipped.extended += extended,
+                Some((Outcome::Incomplete, _)) => skipped.incomplete += 1,
+                Some((Outcome::Unknown, _)) => skipped.unknown += 1,
+                None => {
+                    // Later samples build on this record, so the rest cannot be trusted.
+                    skipped.malformed += 1;
+                    break;
+                }
+            }
+        }
+        skipped
+    }
+
+    fn record<'a, 'b: 'a>(&'a mut self, kind: u8, body: &mut Reader<'b>) -> Option<Outcome<'a>> {
+        Some(Outcome::Record(match kind {
+            kind::SAMPLE => return self.sample(body),
+            kind::FRAMES => return self.frames(body),
+            kind::STREAM => Record::Stream(Stream {
+                arch: Arch(body.narrow()?),
+                cpus: body.narrow()?,
+                ticks_per_second: body.number()?,
+                boot: body.number()?,
+            }),
+            kind::IMAGE => Record::Image(Image {
+                anchor: body.number()?,
+                identity: identity(body)?,
+            }),
+            kind::MAP => Record::Map(Map {
+                space: body.narrow()?,
+                start: body.number()?,
+                len: body.number()?,
+                bias: body.number()?,
+                name: body.name()?,
+                identity: identity(body)?,
+            }),
+            kind::EVENT => Record::Event(event(body)?),
+            kind::TASK => Record::Task(Task::new(body.narrow()?, body.narrow()?, body.name()?)),
+            kind::LOST => Record::Lost(Lost::new(body.narrow()?, body.number()?, body.number()?)),
+            kind::THROTTLE | kind::UNTHROTTLE => Record::Throttle(Throttle {
+                event: body.narrow()?,
+                cpu: body.narrow()?,
+                time: body.number()?,
+                throttled: kind == kind::THROTTLE,
+            }),
+            kind::TRACE => Record::Trace(trace(body)?, Branches::checked(body.counted()?)?),
+            kind::END => Record::End,
+            _ => return Some(Outcome::Unknown),
+        }))
+    }
+
+    fn sample(&mut self, body: &mut Reader<'_>) -> Option<Outcome<'_>> {
+        let flags = body.number()?;
+        let has = |flag| flags & flag != 0;
+        let now = &mut self.previous;
+        if has(flag::SAMPLE_SOURCE) {
+            (now.event, now.cpu, now.task) = (body.narrow()?, body.narrow()?, body.narrow()?);
+        }
+        now.time = body.difference(now.time)?;
+        if has(flag::SAMPLE_PERIOD) {
+            now.period = body.difference(now.period)?;
+        }
+        let now = *now;
+        let mut count_if = |flag| if has(flag) { body.narrow() } else { Some(0) };
+        let user_frames: usize = count_if(flag::SAMPLE_USER_FRAMES)?;
+        let carried: usize = count_if(flag::SAMPLE_CARRIED)?;
+
+        let available = core::mem::take(&mut self.carried);
+        let depth = self.read_path(body, carried)?;
+        if carried != 0 && (available, self.carried_for) != (carried, (now.cpu, now.time)) {
+            return Some(Outcome::Incomplete);
+        }
+        let path = self.path.get(MAX_PATH.checked_sub(depth)?..)?;
+        let (&pc, callers) = path.split_first()?;
+        let (kernel, user) = callers.split_at_checked(callers.len().checked_sub(user_frames)?)?;
+        let sample = Sample {
+            event: now.event,
+            cpu: now.cpu,
+            task: now.task,
+            time: now.time,
+            period: now.period,
+            user_mode: has(flag::SAMPLE_USER_MODE),
+            pc,
+            kernel,
+            user,
+        };
+        let within_limit = kernel.len().max(user.len()) <= MAX_FRAMES;
+        within_limit.then_some(Outcome::Record(Record::Sample(sample)))
+    }
+
+    /// Continues the path from `depth` with a known chain and then new frames. Gives its new depth.
+    fn read_path(&mut self, body: &mut Reader<'_>, depth: usize) -> Option<usize> {
+        let mut node: Node = body.byte()?;
+        let tree = &self.tree;
+        let known = || core::iter::successors(tree.get(node), |&(_, parent)| tree.get(parent));
+        if node != ROOT {
+            tree.get(node)?;
+        }
+        let mut depth = depth.checked_add(known().count())?;
+        let slots = self.path.get_mut(MAX_PATH.checked_sub(depth)?..)?;
+        for (slot, (address, _)) in slots.iter_mut().zip(known()) {
+            *slot = address;
+        }
+        let mut address = tree.base(node);
+        for _ in 0..body.byte()? {
+            address = body.difference(address)?;
+            node = self.tree.push(node, address);
+            depth = self.place(depth, address)?;
+        }
+        Some(depth)
+    }
+
+    #[inline]
+    fn place(&mut self, depth: usize, address: u64) -> Option<usize> {
+        *self.path.get_mut((MAX_PATH - 1).checked_sub(depth)?)? = address;
+        Some(depth + 1)
+    }
+
+    fn frames(&mut self, body: &mut Reader<'_>) -> Option<Outcome<'static>> {
+        let owner = (body.narrow()?, body.number()?);
+        let mut depth = body.narrow()?;
+        let available = core::mem::take(&mut self.carried);
+        let follows = depth == 0 || (available, self.carried_for) == (depth, owner);
+        let mut address = 0;
+        for _ in 0..body.byte()? {
+            address = body.difference(address)?;
+            depth = self.place(depth, address)?;
+        }
+        if follows {
+            (self.carried, self.carried_for) = (depth, owner);
+        }
+        Some(Outcome::FramesKept)
+    }
+}
+
+impl Default for Decoder {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// An identity of an unknown kind reads as none.
+fn identity<'a>(body: &mut Reader<'a>) -> Option<Option<Identity<'a>>> {
+    let tag = body.byte()?;
+    let mut value = Reader(body.counted()?);
+    Some(match tag {
+        flag::IDENTITY_BUILD_ID => Some(Identity::BuildId(value.0)),
+        flag::IDENTITY_HASH => Some(Identity::Hash {
+            address: value.number()?,
+            len: value.number()?,
+            hash: value.number()?,
+        }),
+        _ => None,
+    })
+}
+
+fn event<'a>(body: &mut Reader<'a>) -> Option<Event<'a>> {
+    let flags = body.number()?;
+    let has = |flag| flags & flag != 0;
+    Some(Event {
+        id: body.narrow()?,
+        kind: body.narrow()?,
+        config: body.number()?,
+        rate: match has(flag::EVENT_FREQUENCY) {
+            true => Rate::Frequency(body.number()?),
+            false => Rate::Period(body.number()?),
+        },
+        name: body.name()?,
+        exclude_user: has(flag::EVENT_EXCLUDE_USER),
+        exclude_kernel: has(flag::EVENT_EXCLUDE_KERNEL),
+        exclude_hypervisor: has(flag::EVENT_EXCLUDE_HYPERVISOR),
+        model: has(flag::EVENT_MODEL),
+        clock: has(flag::EVENT_CLOCK),
+        branch_trace: has(flag::EVENT_BRANCH_TRACE),
+    })
+}
+
+fn trace(body: &mut Reader<'_>) -> Option<Trace> {
+    let flags = body.number()?;
+    Some(Trace {
+        event: body.narrow()?,
+        cpu: body.narrow()?,
+        task: body.narrow()?,
+        time: body.number()?,
+        truncated: flags & flag::TRACE_TRUNCATED != 0,
+        snapshot: flags & flag::TRACE_SNAPSHOT != 0,
+    })
+}
+
+/// The branches in one trace record, oldest first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Branches<'a> {
+    entries: Reader<'a>,
+    last: Branch,
+    repeats: u8,
+}
+
+impl<'a> Branches<'a> {
+    fn checked(entries: &'a [u8]) -> Option<Self> {
+        let branches = Self {
+            entries: Reader(entries),
+            last: Branch::new(0, 0, false),
+            repeats: 0,
+        };
+        let mut trial = branches.clone();
+        while !trial.entries.0.is_empty() {
+            trial.read_entry()?;
+        }
+        Some(branches)
+    }
+
+    fn read_entry(&mut self) -> Option<()> {
+        let head = self.entries.byte()?;
+        let from = self.entries.difference(self.last.to)?;
+        self.last = Branch::new(from, self.entries.difference(from)?, head & 1 != 0);
+        self.repeats = head >> 1;
+        Some(())
+    }
+}
+
+impl Iterator for Branches<'_> {
+    type Item = Branch;
+
+    fn next(&mut self) -> Option<Branch> {
+        match self.repeats.checked_sub(1) {
+            Some(fewer) => self.repeats = fewer,
+            None => self.read_entry()?,
+        }
+        Some(self.last)
+    }
+}
+
+impl core::iter::FusedIterator for Branches<'_> {}

@@ -1,0 +1,443 @@
+//! Packing records into lines.
+
+use core::fmt::{self, Write};
+
+use super::bytes::{MAX_NUMBER, Writer};
+use super::context::{CallTree, Previous, ROOT};
+use super::flag::{self, when};
+use super::{
+    Branch, Event, Identity, Image, Lost, MAX_FRAMES, Map, Rate, Sample, Stream, Task, Throttle,
+    Trace, Word, kind, line,
+};
+
+const MAX_BUILD_ID: usize = 32;
+const MAX_BRANCH: usize = 1 + 2 * MAX_NUMBER;
+
+/// Room for a trace record's type, length and fields, and one branch.
+const MIN_TRACE: usize = 2 + 16 + MAX_NUMBER + 1 + MAX_BRANCH;
+
+/// Writes records as lines, each with one call of the sink's `write_str`.
+///
+/// Records wait in the encoder until their line is full or [`flush`](Self::flush) is called. Full
+/// lines are much denser, so flush only when a reader has to catch up.
+///
+/// # Errors
+///
+/// A method fails only when the sink does. The waiting line is then kept and the record is not
+/// taken: offer it again later. A sink may refuse lines on purpose, to bound the work of a call.
+#[derive(Debug)]
+pub struct Encoder {
+    payload: Writer,
+    previous: Previous,
+    tree: CallTree,
+    recording: u32,
+    number: u64,
+    /// The waiting line holds the end record, so nothing may join it.
+    ended: bool,
+    carried: Carried,
+}
+
+/// How many outer frames of a sample too deep for one line have gone ahead of it.
+#[derive(Debug)]
+struct Carried {
+    cpu: u32,
+    time: u64,
+    frames: usize,
+}
+
+impl Encoder {
+    /// An encoder at the start of its first recording.
+    #[must_use]
+    pub const fn new() -> Self {
+        Self {
+            payload: Writer::new(),
+            previous: Previous::NONE,
+            tree: CallTree::new(),
+            recording: 0,
+            number: 0,
+            ended: false,
+            carried: Carried {
+                cpu: 0,
+                time: 0,
+                frames: 0,
+            },
+        }
+    }
+
+    /// How many lines of this recording the sink has taken.
+    #[must_use]
+    pub const fn lines(&self) -> u64 {
+        self.number
+    }
+
+    /// Whether records are waiting for a [`flush`](Self::flush).
+    #[must_use]
+    pub const fn is_pending(&self) -> bool {
+        self.payload.len != 0
+    }
+
+    /// Describes the machine.
+    pub fn stream(&mut self, sink: &mut dyn Write, stream: &Stream) -> fmt::Result {
+        let (arch, cpus) = (stream.arch.0.into(), stream.cpus.into());
+        let fields = [arch, cpus, stream.ticks_per_second, stream.boot];
+        self.plain(sink, kind::STREAM, &fields, None, None)
+    }
+
+    /// Describes the kernel's image.
+    pub fn image(&mut self, sink: &mut dyn Write, image: &Image<'_>) -> fmt::Result {
+        let identity = Some(&image.identity);
+        self.plain(sink, kind::IMAGE, &[image.anchor], None, identity)
+    }
+
+    /// Places another image in an address space.
+    pub fn map(&mut self, sink: &mut dyn Write, map: &Map<'_>) -> fmt::Result {
+        let fields = [map.space.into(), map.start, map.len, map.bias];
+        let (name, identity) = (Some(map.name), Some(&map.identity));
+        self.plain(sink, kind::MAP, &fields, name, identity)
+    }
+
+    /// Describes an event.
+    pub fn event(&mut self, sink: &mut dyn Write, event: &Event<'_>) -> fmt::Result {
+        let (Rate::Period(rate) | Rate::Frequency(rate)) = event.rate;
+        let is_frequency = matches!(event.rate, Rate::Frequency(_));
+        let flags = when(event.exclude_user, flag::EVENT_EXCLUDE_USER)
+            | when(event.exclude_kernel, flag::EVENT_EXCLUDE_KERNEL)
+            | when(event.exclude_hypervisor, flag::EVENT_EXCLUDE_HYPERVISOR)
+            | when(is_frequency, flag::EVENT_FREQUENCY)
+            | when(event.model, flag::EVENT_MODEL)
+            | when(event.clock, flag::EVENT_CLOCK)
+            | when(event.branch_trace, flag::EVENT_BRANCH_TRACE);
+        let (id, perf_type) = (event.id.into(), event.kind.into());
+        let fields = [flags, id, perf_type, event.config, rate];
+        self.plain(sink, kind::EVENT, &fields, Some(event.name), None)
+    }
+
+    /// Names a task.
+    pub fn task(&mut self, sink: &mut dyn Write, task: &Task<'_>) -> fmt::Result {
+        let fields = [task.id.into(), task.space.into()];
+        self.plain(sink, kind::TASK, &fields, Some(task.name), None)
+    }
+
+    /// Reports lost samples.
+    pub fn lost(&mut self, sink: &mut dyn Write, lost: &Lost) -> fmt::Result {
+        let fields = [lost.cpu.into(), lost.time, lost.count];
+        self.plain(sink, kind::LOST, &fields, None, None)
+    }
+
+    /// Reports that an event was throttled or unthrottled.
+    pub fn throttle(&mut self, sink: &mut dyn Write, throttle: &Throttle) -> fmt::Result {
+        let kind = match throttle.throttled {
+            true => kind::THROTTLE,
+            false => kind::UNTHROTTLE,
+        };
+        let fields = [throttle.event.into(), throttle.cpu.into(), throttle.time];
+        self.plain(sink, kind, &fields, None, None)
+    }
+
+    /// Writes a sample.
+    ///
+    /// A deep one takes several lines. If the sink fails among them and this sample is the next to
+    /// be offered, it carries on where it stopped.
+    pub fn sample<W: Word>(&mut self, sink: &mut dyn Write, sample: &Sample<'_, W>) -> fmt::Result {
+        if (self.carried.cpu, self.carried.time) != (sample.cpu, sample.time) {
+            self.carried = Carried {
+                cpu: sample.cpu,
+                time: sample.time,
+                frames: 0,
+            };
+        }
+        if self.ended {
+            self.flush(sink)?;
+        }
+        let path = Path::of(sample);
+        // Every second turn at the least starts on an empty line, and so sends some frames.
+        loop {
+            let was_empty = !self.is_pending();
+            if self.try_sample(sample, &path) {
+                self.carried.frames = 0;
+                return Ok(());
+            }
+            if was_empty {
+                self.carry_frames(&path);
+            }
+            self.flush(sink)?;
+        }
+    }
+
+    /// Writes all of `branches`, oldest first.
+    ///
+    /// Every branch that was taken from the iterator is safe, even after an error: call again with
+    /// those that remain.
+    pub fn trace(
+        &mut self,
+        sink: &mut dyn Write,
+        trace: &Trace,
+        branches: &mut dyn Iterator<Item = Branch>,
+    ) -> fmt::Result {
+        let flags = when(trace.truncated, flag::TRACE_TRUNCATED)
+            | when(trace.snapshot, flag::TRACE_SNAPSHOT);
+        let (event, cpu, task) = (trace.event.into(), trace.cpu.into(), trace.task.into());
+        loop {
+            if self.ended || self.payload.room() < MIN_TRACE {
+                self.flush(sink)?;
+            }
+            let length = self.open(kind::TRACE);
+            self.payload.numbers(&[flags, event, cpu, task, trace.time]);
+            let exhausted = fill_with_branches(&mut self.payload, branches);
+            self.payload.set_length(length);
+            if exhausted {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Ends the recording and flushes. The next record starts a new recording.
+    pub fn end(&mut self, sink: &mut dyn Write) -> fmt::Result {
+        if !self.ended {
+            self.plain(sink, kind::END, &[], None, None)?;
+            self.ended = true;
+        }
+        self.flush(sink)
+    }
+
+    /// Writes the waiting line, if there is one.
+    #[inline(never)]
+    pub fn flush(&mut self, sink: &mut dyn Write) -> fmt::Result {
+        if !self.is_pending() {
+            return Ok(());
+        }
+        let mut padded = self.payload.len;
+        while padded % 4 != 0 {
+            self.payload.set(padded, kind::PADDING);
+            padded = padded.wrapping_add(1);
+        }
+        line::write(sink, self.payload.bytes.get(..padded).unwrap_or_default())?;
+        self.payload.len = 0;
+        self.previous = Previous::NONE;
+        self.tree.truncate(0);
+        self.number = self.number.wrapping_add(1);
+        if self.ended {
+            self.ended = false;
+            self.recording = self.recording.wrapping_add(1);
+            self.number = 0;
+        }
+        Ok(())
+    }
+
+    /// Starts a record, and its line if need be. Says where the record's length goes.
+    #[inline(never)]
+    fn open(&mut self, kind: u8) -> usize {
+        if !self.is_pending() {
+            self.payload.numbers(&[self.recording.into(), self.number]);
+        }
+        self.payload.byte(kind);
+        self.payload.placeholder()
+    }
+
+    /// Finishes a record, or takes the line back to `start` if the record does not fit.
+    fn close(&mut self, start: usize, length: usize) -> bool {
+        let fits = !self.payload.overflowed();
+        self.payload.set_length(length);
+        if !fits {
+            self.payload.len = start;
+        }
+        fits
+    }
+
+    /// Writes a record that shares nothing with others. The largest of them fits an empty line.
+    #[inline(never)]
+    fn plain(
+        &mut self,
+        sink: &mut dyn Write,
+        kind: u8,
+        fields: &[u64],
+        name: Option<&str>,
+        identity: Option<&Option<Identity<'_>>>,
+    ) -> fmt::Result {
+        if self.ended {
+            self.flush(sink)?;
+        }
+        loop {
+            let start = self.payload.len;
+            let length = self.open(kind);
+            self.payload.numbers(fields);
+            if let Some(name) = name {
+                self.payload.name(name);
+            }
+            if let Some(identity) = identity {
+                write_identity(&mut self.payload, identity);
+            }
+            if self.close(start, length) || start == 0 {
+                return Ok(());
+            }
+            self.flush(sink)?;
+        }
+    }
+
+    fn try_sample<W: Word>(&mut self, sample: &Sample<'_, W>, path: &Path<'_, W>) -> bool {
+        let (start, nodes, previous) = (self.payload.len, self.tree.len(), self.previous);
+        let carried = self.carried.frames.min(path.callers());
+        let new_source = (sample.event, sample.cpu, sample.task)
+            != (previous.event, previous.cpu, previous.task);
+        let new_period = sample.period != previous.period;
+
+        let length = self.open(kind::SAMPLE);
+        let out = &mut self.payload;
+        out.number(
+            when(sample.user_mode, flag::SAMPLE_USER_MODE)
+                | when(new_source, flag::SAMPLE_SOURCE)
+                | when(new_period, flag::SAMPLE_PERIOD)
+                | when(!path.user.is_empty(), flag::SAMPLE_USER_FRAMES)
+                | when(carried != 0, flag::SAMPLE_CARRIED),
+        );
+        if new_source {
+            out.numbers(&[sample.event.into(), sample.cpu.into(), sample.task.into()]);
+        }
+        out.difference(sample.time, previous.time);
+        if new_period {
+            out.difference(sample.period, previous.period);
+        }
+        if !path.user.is_empty() {
+            out.number(path.user.len() as u64);
+        }
+        if carried != 0 {
+            out.number(carried as u64);
+        }
+        self.write_path(path, carried);
+
+        let fits = self.close(start, length);
+        if fits {
+            self.previous = Previous {
+                event: sample.event,
+                cpu: sample.cpu,
+                task: sample.task,
+                time: sample.time,
+                period: sample.period,
+            };
+        } else {
+            self.tree.truncate(nodes);
+        }
+        fits
+    }
+
+    /// Names the longest known part of the path from `depth` on, and spells out the rest.
+    fn write_path<W: Word>(&mut self, path: &Path<'_, W>, mut depth: usize) {
+        let mut node = ROOT;
+        while let Some(child) = path.get(depth).and_then(|at| self.tree.child(node, at)) {
+            node = child;
+            depth += 1;
+        }
+        self.payload.byte(node);
+        // A count that wraps belongs to a record that overflows its line.
+        self.payload.byte((path.callers() + 1 - depth) as u8);
+        let mut base = self.tree.base(node);
+        while let Some(address) = path.get(depth).filter(|_| !self.payload.overflowed()) {
+            self.payload.difference(address, base);
+            node = self.tree.push(node, address);
+            base = address;
+            depth += 1;
+        }
+    }
+
+    /// Fills an empty line with the next outer frames of a sample that does not fit one.
+    fn carry_frames<W: Word>(&mut self, path: &Path<'_, W>) {
+        let Carried { cpu, time, frames } = self.carried;
+        let length = self.open(kind::FRAMES);
+        self.payload.numbers(&[cpu.into(), time, frames as u64]);
+        let count = self.payload.placeholder();
+        let mut base = 0;
+        while self.carried.frames < path.callers() && self.payload.room() >= MAX_NUMBER {
+            let address = path.get(self.carried.frames).unwrap_or(0);
+            self.payload.difference(address, base);
+            base = address;
+            self.carried.frames += 1;
+        }
+        self.payload
+            .set(count, (self.carried.frames - frames) as u8);
+        self.payload.set_length(length);
+    }
+}
+
+impl Default for Encoder {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// A sample's addresses from the outermost caller to the PC.
+struct Path<'a, W> {
+    user: &'a [W],
+    kernel: &'a [W],
+    pc: u64,
+}
+
+impl<'a, W: Word> Path<'a, W> {
+    fn of(sample: &Sample<'a, W>) -> Self {
+        Self {
+            user: sample.user.get(..MAX_FRAMES).unwrap_or(sample.user),
+            kernel: sample.kernel.get(..MAX_FRAMES).unwrap_or(sample.kernel),
+            pc: sample.pc,
+        }
+    }
+
+    fn callers(&self) -> usize {
+        self.user.len() + self.kernel.len()
+    }
+
+    #[inline(never)]
+    fn get(&self, depth: usize) -> Option<u64> {
+        let Some(caller) = self.callers().checked_sub(depth)?.checked_sub(1) else {
+            return Some(self.pc);
+        };
+        let word = match caller.checked_sub(self.kernel.len()) {
+            Some(in_user) => self.user.get(in_user),
+            None => self.kernel.get(caller),
+        };
+        word.map(Word::address)
+    }
+}
+
+fn write_identity(out: &mut Writer, identity: &Option<Identity<'_>>) {
+    match *identity {
+        None => {
+            out.byte(flag::IDENTITY_NONE);
+            out.byte(0);
+        }
+        Some(Identity::BuildId(id)) => {
+            out.byte(flag::IDENTITY_BUILD_ID);
+            out.counted(id, MAX_BUILD_ID);
+        }
+        Some(Identity::Hash { address, len, hash }) => {
+            out.byte(flag::IDENTITY_HASH);
+            let length = out.placeholder();
+            out.numbers(&[address, len, hash]);
+            out.set_length(length);
+        }
+    }
+}
+
+/// Writes branches until the line is full or there are no more, and says whether it was the latter.
+fn fill_with_branches(out: &mut Writer, branches: &mut dyn Iterator<Item = Branch>) -> bool {
+    let length = out.placeholder();
+    let mut last: Option<Branch> = None;
+    // The last entry's first byte: twice its repeats, plus one if predicted.
+    let (mut head, mut head_at) = (0_u8, 0);
+    let mut exhausted = false;
+    while out.room() >= MAX_BRANCH {
+        let Some(branch) = branches.next() else {
+            exhausted = true;
+            break;
+        };
+        if let Some(repeated) = head.checked_add(2).filter(|_| last == Some(branch)) {
+            head = repeated;
+        } else {
+            (head, head_at) = (branch.predicted.into(), out.placeholder());
+            out.difference(branch.from, last.map_or(0, |last| last.to));
+            out.difference(branch.to, branch.from);
+            last = Some(branch);
+        }
+        out.set(head_at, head);
+    }
+    out.set_length(length);
+    exhausted
+}
