@@ -1,0 +1,37 @@
+//! The panic handler.
+
+use crate::{Exit, PLATFORM, console, cpu, println};
+use core::panic::PanicInfo;
+use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+const NOBODY: usize = usize::MAX;
+
+static PANICKING_CPU: AtomicUsize = AtomicUsize::new(NOBODY);
+
+/// Whether some CPU has panicked, so that the others must stop.
+pub(crate) fn is_under_way() -> bool {
+    PANICKING_CPU.load(SeqCst) != NOBODY
+}
+
+#[panic_handler]
+fn panic(info: &PanicInfo) -> ! {
+    PLATFORM.follow_task(false);
+    PLATFORM.mask_interrupts();
+    let id = cpu::this().id();
+    match PANICKING_CPU.compare_exchange(NOBODY, id, SeqCst, SeqCst) {
+        Ok(_) => cpu::halt_others(),
+        Err(first) if first == id => PLATFORM.exit(Exit::Panic),
+        Err(_) => cpu::halt(),
+    }
+    console::fresh_line();
+    let message = info.message();
+    match info.location() {
+        Some(at) => println!(
+            "kernel panic on CPU {id}: {message} ({}:{})",
+            at.file(),
+            at.line()
+        ),
+        None => println!("kernel panic on CPU {id}: {message}"),
+    }
+    PLATFORM.exit(Exit::Panic)
+}

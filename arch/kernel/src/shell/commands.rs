@@ -1,0 +1,94 @@
+//! The table of commands, and the small ones.
+
+use super::{Command, all_commands, number};
+use crate::{Exit, PLATFORM, Result, cpu, ensure, error, extension, println, workload};
+use alloc::format;
+use alloc::string::ToString;
+use alloc::vec::Vec;
+
+pub(super) const BUILT_IN: &[Command] = &[
+    Command {
+        name: "model",
+        usage: "NAME",
+        help: "from here on, these PMUs are models",
+        run: model,
+    },
+    Command {
+        name: "offline",
+        usage: "CPU",
+        help: "stops a CPU",
+        run: |words| change_cpu(words, cpu::offline, "offline"),
+    },
+    Command {
+        name: "online",
+        usage: "CPU",
+        help: "starts it again",
+        run: |words| change_cpu(words, cpu::online, "online"),
+    },
+    Command {
+        name: "help",
+        usage: "",
+        help: "prints this",
+        run: help,
+    },
+    Command {
+        name: "exit",
+        usage: "",
+        help: "ends the kernel",
+        run: |_| PLATFORM.exit(Exit::Success),
+    },
+];
+
+fn help(_: &[&str]) -> Result {
+    const WIDTH: usize = 16;
+    let row = |usage: &str, help: &str| match usage.len() {
+        ..WIDTH => println!("  {usage:WIDTH$}{help}"),
+        _ => println!("  {usage}\n  {:WIDTH$}{help}", ""),
+    };
+    println!("Commands, which `;` separates:");
+    for command in all_commands() {
+        row(&format!("{} {}", command.name, command.usage), command.help);
+    }
+    println!("Workloads, which also run alone:");
+    for workload in workload::all() {
+        row(&workload.to_string(), workload.help);
+    }
+    println!("Models: {}", model_names());
+    Ok(())
+}
+
+fn model_names() -> alloc::string::String {
+    let mut names: Vec<_> = extension::all(|e| e.models)
+        .map(|model| model.name)
+        .collect();
+    names.sort_unstable();
+    names.dedup();
+    if names.is_empty() {
+        return format!("none on {}", PLATFORM.name());
+    }
+    names.join(", ")
+}
+
+fn model(words: &[&str]) -> Result {
+    let [name] = words else {
+        return Err(error!("usage: model NAME (models: {})", model_names()));
+    };
+    let mut parts = extension::all(|e| e.models).filter(|model| model.name == *name);
+    let is_known = parts.clone().next().is_some();
+    ensure!(
+        is_known,
+        "unknown model '{name}' (models: {})",
+        model_names()
+    );
+    parts.try_for_each(|model| (model.install)())
+}
+
+fn change_cpu(words: &[&str], change: fn(usize) -> Result, state: &str) -> Result {
+    let [word] = words else {
+        return Err(error!("usage: {state} CPU"));
+    };
+    let id = number("CPU", word)? as usize;
+    change(id)?;
+    println!("CPU {id} is {state}");
+    Ok(())
+}

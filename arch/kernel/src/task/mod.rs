@@ -1,0 +1,212 @@
+//! Preemptive tasks.
+
+mod scheduler;
+mod stack;
+
+pub(crate) use scheduler::{Local, hand_over, preempt_if_due, reschedule, run_others, tick};
+
+use crate::sync::{self, Lock};
+use crate::{PLATFORM, cpu, time};
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use core::ops::Range;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use scheduler::Why;
+use stack::Stack;
+
+/// Stands for "no CPU" where a task names one.
+const NO_CPU: usize = usize::MAX;
+
+/// A thread of the kernel.
+pub struct Task {
+    id: u32,
+    name: &'static str,
+    stack: Stack,
+    body: Lock<Option<Box<dyn FnOnce() + Send>>>,
+    /// The only CPU that may run it, for as long as that CPU is online.
+    home: AtomicUsize,
+    last_cpu: AtomicUsize,
+    /// True until a CPU that switches away has finished with the stack.
+    on_cpu: AtomicBool,
+    /// An [`unpark`](Task::unpark) that no [`park`] has used yet.
+    token: AtomicBool,
+    exited: AtomicBool,
+    joiner: Lock<Option<Arc<Task>>>,
+}
+
+impl Task {
+    fn new(id: u32, name: &'static str) -> Self {
+        Self {
+            id,
+            name,
+            stack: Stack::new(begin),
+            body: Lock::new(None),
+            home: AtomicUsize::new(NO_CPU),
+            last_cpu: AtomicUsize::new(NO_CPU),
+            on_cpu: AtomicBool::new(false),
+            token: AtomicBool::new(false),
+            exited: AtomicBool::new(false),
+            joiner: Lock::new(None),
+        }
+    }
+
+    /// Its number. Every idle task is 0.
+    #[inline(always)]
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The addresses of its kernel stack.
+    #[inline(always)]
+    pub fn stack(&self) -> Range<usize> {
+        self.stack.bounds()
+    }
+
+    /// Ends its current [`park`], or its next one.
+    pub fn unpark(&self) {
+        scheduler::unpark(self);
+    }
+
+    /// Whether it has ended.
+    pub fn has_exited(&self) -> bool {
+        self.exited.load(Acquire)
+    }
+
+    /// Waits until it has ended. One task at a time may wait.
+    pub fn join(&self) {
+        *self.joiner.lock() = Some(current());
+        while !self.has_exited() {
+            park();
+        }
+    }
+}
+
+/// The options of a new task.
+pub struct Builder {
+    name: &'static str,
+    home: usize,
+    inherits: bool,
+}
+
+impl Builder {
+    /// A child of the calling task that may run on any CPU.
+    pub fn new(name: &'static str) -> Self {
+        Self {
+            name,
+            home: NO_CPU,
+            inherits: true,
+        }
+    }
+
+    /// The task does not inherit the caller's events.
+    pub fn unrelated(mut self) -> Self {
+        self.inherits = false;
+        self
+    }
+
+    /// The task stays on one CPU while that CPU is online.
+    pub fn on_cpu(mut self, id: usize) -> Self {
+        self.home = id;
+        self
+    }
+
+    /// Starts the task.
+    pub fn spawn(self, body: impl FnOnce() + Send + 'static) -> Arc<Task> {
+        static NEXT_ID: AtomicU32 = AtomicU32::new(1);
+        let task = Arc::new(Task::new(NEXT_ID.fetch_add(1, Relaxed), self.name));
+        task.home.store(self.home, Relaxed);
+        *task.body.lock() = Some(Box::new(body));
+        scheduler::admit(task.clone());
+        task
+    }
+}
+
+/// Starts a child of the calling task.
+pub fn spawn(name: &'static str, body: impl FnOnce() + Send + 'static) -> Arc<Task> {
+    Builder::new(name).spawn(body)
+}
+
+/// The bottom frame of every task.
+#[unsafe(export_name = "task_main")]
+extern "C" fn begin() -> ! {
+    scheduler::finish_switch();
+    let body = current().body.lock().take();
+    // SAFETY: the switch that started this task masked them.
+    unsafe { PLATFORM.unmask_interrupts() };
+    PLATFORM.follow_task(true);
+    if let Some(body) = body {
+        body();
+    }
+    exit()
+}
+
+/// Ends the calling task, without dropping what is on its stack.
+pub fn exit() -> ! {
+    PLATFORM.follow_task(false);
+    let _masked = sync::mask();
+    let task = current();
+    task.exited.store(true, Release);
+    if let Some(joiner) = task.joiner.lock().take() {
+        joiner.unpark();
+    }
+    drop(task);
+    scheduler::switch(Why::Exit);
+    unreachable!("a task ran after its exit")
+}
+
+/// The calling task.
+pub fn current() -> Arc<Task> {
+    let _masked = sync::mask();
+    cpu::this().tasks.current()
+}
+
+/// Looks at the task that a trap interrupted. Interrupts must be masked; an NMI may call this.
+#[inline(always)]
+pub fn with_current<R>(look: impl FnOnce(&Task) -> R) -> R {
+    cpu::this().tasks.with_current(look)
+}
+
+fn give_way(why: Why) {
+    PLATFORM.follow_task(false);
+    let masked = sync::mask();
+    scheduler::switch(why);
+    drop(masked);
+    PLATFORM.follow_task(true);
+}
+
+/// Lets a waiting task run.
+pub fn yield_now() {
+    give_way(Why::Yield);
+}
+
+/// Waits for an [`unpark`](Task::unpark), which may be an old one: call this in a loop.
+pub fn park() {
+    park_until(u64::MAX);
+}
+
+/// As [`park`], but no longer than the first tick after a deadline.
+pub fn park_until(deadline: u64) {
+    give_way(Why::Park { deadline });
+}
+
+/// Sleeps until the first tick after so many milliseconds.
+pub fn sleep_millis(millis: u64) {
+    let deadline = time::after_millis(millis);
+    while time::now() < deadline {
+        park_until(deadline);
+    }
+}
+
+/// Moves the calling task to a CPU and keeps it there, or with `None` frees it again.
+pub fn move_to(id: Option<usize>) {
+    current().home.store(id.unwrap_or(NO_CPU), Relaxed);
+    if id.is_some_and(|id| id != cpu::this().id()) {
+        yield_now();
+    }
+}

@@ -1,0 +1,167 @@
+//! Workloads: things to measure, most of them with a known answer.
+
+mod demo;
+mod faults;
+mod timed;
+
+use crate::shell::number;
+use crate::{PLATFORM, Result, ensure, error, extension, task, user};
+use core::fmt;
+
+/// The number that follows a workload's name.
+#[derive(Clone, Copy)]
+pub enum Argument {
+    /// It takes none.
+    None,
+    /// It needs one, which `help` calls this.
+    Required(&'static str),
+    /// It has a name and a default.
+    Optional(&'static str, u64),
+}
+
+/// Something that `stat` and `record` can run.
+pub struct Workload {
+    /// Its name, which its task gets too.
+    pub name: &'static str,
+    /// What follows the name.
+    pub argument: Argument,
+    /// One line for `help`.
+    pub help: &'static str,
+    /// Does the work, and waits for any task that it starts.
+    pub run: fn(u64) -> Result,
+}
+
+const BUILT_IN: &[Workload] = &[
+    Workload {
+        name: "loop",
+        argument: Argument::Required("N"),
+        help: "N turns of a two-instruction loop, in count_down",
+        run: turn_loop,
+    },
+    Workload {
+        name: "split",
+        argument: Argument::Optional("MS", 2000),
+        help: "spends 60, 30 and 10 % of its time in three functions",
+        run: timed::split,
+    },
+    Workload {
+        name: "masked",
+        argument: Argument::Optional("MS", 1000),
+        help: "spends half of its time with interrupts off",
+        run: timed::masked,
+    },
+    Workload {
+        name: "faults",
+        argument: Argument::Required("N"),
+        help: "takes N page faults",
+        run: faults::faults,
+    },
+    Workload {
+        name: "tasks",
+        argument: Argument::Required("N"),
+        help: "takes N page faults, while an unrelated task takes 2N",
+        run: faults::tasks,
+    },
+    Workload {
+        name: "sleep",
+        argument: Argument::Required("MS"),
+        help: "idles",
+        run: sleep,
+    },
+    Workload {
+        name: "demo",
+        argument: Argument::Optional("MS", 1000),
+        help: "ordinary kernel work on several tasks",
+        run: demo::demo,
+    },
+    Workload {
+        name: "user",
+        argument: Argument::Optional("N", 50_000_000),
+        help: "3N turns of the loop in user mode and N in system calls",
+        run: user::run,
+    },
+    Workload {
+        name: "panic",
+        argument: Argument::Optional("MS", 20),
+        help: "works for a moment, then panics",
+        run: timed::work_then_panic,
+    },
+    Workload {
+        name: "hang",
+        argument: Argument::None,
+        help: "never ends",
+        run: hang,
+    },
+];
+
+fn turn_loop(turns: u64) -> Result {
+    if turns > 0 {
+        PLATFORM.count_down(turns);
+    }
+    Ok(())
+}
+
+fn sleep(millis: u64) -> Result {
+    task::sleep_millis(millis);
+    Ok(())
+}
+
+fn hang(_: u64) -> Result {
+    loop {
+        PLATFORM.count_down(u64::MAX);
+    }
+}
+
+/// Every workload, the port's own included.
+pub fn all() -> impl Iterator<Item = &'static Workload> + Clone {
+    BUILT_IN.iter().chain(extension::all(|e| e.workloads))
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.argument {
+            Argument::None => write!(f, "{}", self.name),
+            Argument::Required(what) => write!(f, "{} {what}", self.name),
+            Argument::Optional(what, _) => write!(f, "{} [{what}]", self.name),
+        }
+    }
+}
+
+/// A workload with its argument.
+#[derive(Clone, Copy)]
+pub struct Job {
+    workload: &'static Workload,
+    argument: u64,
+}
+
+impl Job {
+    /// Reads a workload's name and its argument.
+    pub fn parse(words: &[&str]) -> Result<Self> {
+        let Some((name, rest)) = words.split_first() else {
+            return Err(error!("no workload is named; `help` lists them"));
+        };
+        let workload = all()
+            .find(|workload| workload.name == *name)
+            .ok_or_else(|| error!("unknown workload '{name}'; `help` lists them"))?;
+        let argument = match (workload.argument, rest) {
+            (Argument::None, []) => 0,
+            (Argument::Optional(_, default), []) => default,
+            (Argument::Required(what) | Argument::Optional(what, _), [word]) => number(what, word)?,
+            _ => {
+                ensure!(rest.is_empty(), "too many arguments; usage: {workload}");
+                return Err(error!("an argument is missing; usage: {workload}"));
+            }
+        };
+        Ok(Self { workload, argument })
+    }
+
+    /// The workload's name.
+    pub fn name(self) -> &'static str {
+        self.workload.name
+    }
+
+    /// Runs it in the calling task.
+    pub fn run(self) -> Result {
+        (self.workload.run)(self.argument)
+    }
+}
