@@ -1,3 +1,13 @@
-//! Getting data out: rings, callchains and the wire format.
+//! Getting samples out: the ring that holds them, and the records that it gives.
 
+pub(crate) mod frame;
+mod reader;
+mod registers;
+mod ring;
+mod waiting;
 pub mod wire;
+mod writer;
+
+pub use reader::{Addresses, Record, Sample};
+pub use ring::{Ring, RingStats, Word};
+pub(crate) use writer::{SampleHead, Writer};

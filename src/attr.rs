@@ -1,0 +1,190 @@
+//! What a caller asks for when it opens an event.
+
+use crate::{Hardware, Kind, Software};
+
+/// The deepest callchain, the sampled address included.
+pub const MAX_DEPTH: u16 = 512;
+
+/// The most events in one group.
+pub const MAX_GROUP: usize = 16;
+
+const DEFAULT_DEPTH: u16 = 128;
+
+bitflags::bitflags! {
+    /// Where an event does not count.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct Exclude: u8 {
+        /// User mode.
+        const USER = 1 << 0;
+        /// Kernel mode.
+        const KERNEL = 1 << 1;
+        /// The hypervisor.
+        const HYPERVISOR = 1 << 2;
+        /// The idle task.
+        const IDLE = 1 << 3;
+        /// The host of virtual machines.
+        const HOST = 1 << 4;
+        /// Virtual machines.
+        const GUEST = 1 << 5;
+    }
+}
+
+bitflags::bitflags! {
+    /// How an event is scheduled and recorded.
+    ///
+    /// The first four belong to a group as a whole, and hold if any member asks.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct Options: u32 {
+        /// It starts out disabled.
+        const DISABLED = 1 << 0;
+        /// It never gives up its counter in a rotation (`:D`).
+        const PINNED = 1 << 1;
+        /// It runs alone on its PMU (`:e`).
+        const EXCLUSIVE = 1 << 2;
+        /// The children of its task get a copy.
+        const INHERIT = 1 << 3;
+        /// Samples carry the counts of the group (`:S`). Refused at open.
+        const SAMPLE_READ = 1 << 4;
+        /// The group falls apart if it cannot fit (`:W`). Refused at open.
+        const WEAK_GROUP = 1 << 5;
+        /// Counts are gathered by BPF (`:b`). Refused at open.
+        const BPF = 1 << 6;
+    }
+}
+
+/// Whether, and how often, an event takes samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Sampling {
+    /// It only counts.
+    #[default]
+    Off,
+    /// One sample for this many events, or nanoseconds of a clock.
+    Period(u64),
+    /// About this many samples for each second that it runs.
+    Frequency(u32),
+}
+
+/// How far the caller of `open` is trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Privilege {
+    /// It may watch the user mode of a task, and nothing else.
+    User,
+    /// It may watch anything.
+    Kernel,
+}
+
+/// An event to open: perf's `perf_event_attr`.
+///
+/// ```
+/// use kpmu::{Attr, Exclude, Hardware};
+///
+/// let cycles = Attr::hardware(Hardware::Cycles)
+///     .frequency(997)
+///     .callchain()
+///     .excluding(Exclude::USER);
+/// assert_eq!(cycles.name, "cycles");
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Attr<'a> {
+    /// What profiles call it. They keep the first 64 bytes.
+    pub name: &'a str,
+    /// Which PMU it is for.
+    pub kind: Kind,
+    /// Which event of that PMU.
+    pub config: u64,
+    /// More of the same, for events that need it.
+    pub config1: u64,
+    /// Yet more.
+    pub config2: u64,
+    /// Whether it takes samples.
+    pub sampling: Sampling,
+    /// The most addresses in a sample, up to [`MAX_DEPTH`]. 0 and 1 give no callchain.
+    pub depth: u16,
+    /// Where it does not count.
+    pub exclude: Exclude,
+    /// How it is scheduled.
+    pub options: Options,
+    /// How little skid its samples may have (`:p` to `:ppp`). 0 takes what comes.
+    pub precise: u8,
+}
+
+impl<'a> Attr<'a> {
+    /// A counting event, enabled, that excludes nothing.
+    #[must_use]
+    pub const fn new(kind: Kind, config: u64) -> Self {
+        Self {
+            name: "",
+            kind,
+            config,
+            config1: 0,
+            config2: 0,
+            sampling: Sampling::Off,
+            depth: 0,
+            exclude: Exclude::empty(),
+            options: Options::empty(),
+            precise: 0,
+        }
+    }
+
+    /// Counts a generic event of the core PMU.
+    #[must_use]
+    pub const fn hardware(event: Hardware) -> Self {
+        Self::new(Kind::HARDWARE, event as u64).named(event.name())
+    }
+
+    /// Counts a generic event of the kernel.
+    #[must_use]
+    pub const fn software(event: Software) -> Self {
+        Self::new(Kind::SOFTWARE, event as u64).named(event.name())
+    }
+
+    /// Sets the name.
+    #[must_use]
+    pub const fn named(self, name: &'a str) -> Self {
+        Self { name, ..self }
+    }
+
+    /// Takes a sample every `period` events.
+    #[must_use]
+    pub const fn period(mut self, period: u64) -> Self {
+        self.sampling = Sampling::Period(period);
+        self
+    }
+
+    /// Takes about `hertz` samples a second.
+    #[must_use]
+    pub const fn frequency(mut self, hertz: u32) -> Self {
+        self.sampling = Sampling::Frequency(hertz);
+        self
+    }
+
+    /// Gives samples a callchain of up to 128 addresses.
+    #[must_use]
+    pub const fn callchain(mut self) -> Self {
+        self.depth = DEFAULT_DEPTH;
+        self
+    }
+
+    /// Adds to what is excluded.
+    #[must_use]
+    pub const fn excluding(mut self, exclude: Exclude) -> Self {
+        self.exclude = self.exclude.union(exclude);
+        self
+    }
+
+    /// Adds options.
+    #[must_use]
+    pub const fn with(mut self, options: Options) -> Self {
+        self.options = self.options.union(options);
+        self
+    }
+
+    /// Whether it takes samples.
+    #[must_use]
+    pub const fn is_sampling(&self) -> bool {
+        !matches!(self.sampling, Sampling::Off)
+    }
+}

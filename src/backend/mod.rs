@@ -1,0 +1,1 @@
+//! The PMUs. A kernel pays only for those that it puts into its [`Cpu`](crate::Cpu).

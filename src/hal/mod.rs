@@ -1,0 +1,1 @@
+//! The buses through which backends reach registers, and their native forms.

@@ -1,0 +1,7 @@
+//! Models of the hardware, to test backends and a kernel's glue without it.
+//!
+//! A model is strict: what would fault on the hardware faults on it. It is still not hardware.
+
+mod host;
+
+pub use host::ManualHost;

@@ -1,0 +1,303 @@
+//! The [`Pmu`] trait, and all that a backend needs to implement it.
+//!
+//! This is a whole backend, for a free-running 32-bit counter:
+//!
+//! ```
+//! use kpmu::pmu::{Context, Description, Event, Pmu, Request, Width};
+//! use kpmu::Error;
+//!
+//! struct Packets(fn() -> u32);
+//!
+//! const PACKETS: Description = Description::new("packets");
+//!
+//! impl Pmu for Packets {
+//!     fn describe(&self) -> Description {
+//!         PACKETS
+//!     }
+//!     fn event_init(&mut self, request: &Request, _: &mut Event, _: &mut Context) -> Result<(), Error> {
+//!         match request.attr {
+//!             attr if attr.kind != PACKETS.kind => Err(Error::NotMine),
+//!             attr if attr.config != 0 => Err(Error::InvalidConfig),
+//!             _ => PACKETS.admit(request),
+//!         }
+//!     }
+//!     fn add(&mut self, event: &mut Event, _: &mut Context) -> Result<(), Error> {
+//!         event.attach(0);
+//!         Ok(())
+//!     }
+//!     fn del(&mut self, event: &mut Event, cx: &mut Context) {
+//!         self.stop(event, cx);
+//!         event.detach();
+//!     }
+//!     fn start(&mut self, event: &mut Event, _: &mut Context) -> Result<(), Error> {
+//!         if event.to_start().is_some() {
+//!             event.start_at(self.0().into());
+//!         }
+//!         Ok(())
+//!     }
+//!     fn stop(&mut self, event: &mut Event, cx: &mut Context) {
+//!         event.stop_at(self.0().into(), Width::W32, cx);
+//!     }
+//!     fn read(&mut self, event: &mut Event, _: &mut Context) {
+//!         event.update(self.0().into(), Width::W32);
+//!     }
+//! }
+//! ```
+
+mod context;
+mod counter;
+mod describe;
+mod event;
+mod standalone;
+mod table;
+mod tally;
+
+use core::time::Duration;
+
+pub use context::Context;
+pub(crate) use context::{Local, Shared};
+pub use counter::Width;
+pub(crate) use counter::{MAX_PERIOD, Period};
+pub use describe::{Capabilities, Description, Encoding, Field, Request, Scope, Unit};
+pub use event::Event;
+pub(crate) use event::Flags;
+pub use standalone::Standalone;
+pub use table::{Index, Members, Table};
+pub use tally::Tally;
+
+use crate::{Error, Sampling};
+
+/// A source of events, as one CPU sees it.
+///
+/// A backend is a plain state machine. The core makes one call at a time, on the backend's own
+/// CPU and with interrupts off, and holds back NMIs meanwhile. No call may block or panic.
+/// [`interrupt`](Self::interrupt), [`timer`](Self::timer), [`pause`](Self::pause),
+/// [`resume`](Self::resume) and [`rearm`](Self::rearm) may run in an NMI, and take no lock.
+///
+/// An event may be initialised, added and destroyed on three different CPUs, so what a backend
+/// must remember about it goes into the [`Event`]. A verb that finds its work done does nothing.
+#[expect(unused_variables, reason = "the defaults name their parameters")]
+pub trait Pmu {
+    /// Its name, scope and abilities.
+    fn describe(&self) -> Description;
+
+    /// Checks a request, and notes in `event` how to program it. It takes no counter yet.
+    ///
+    /// # Errors
+    /// [`Error::NotMine`] for another PMU's event, before any other check.
+    /// [`Error::Elsewhere`] if another CPU reads this counter. A refusal leaves nothing claimed.
+    fn event_init(
+        &mut self,
+        request: &Request<'_>,
+        event: &mut Event,
+        cx: &mut Context<'_>,
+    ) -> Result<(), Error>;
+
+    /// Gives the event a counter of this CPU, and leaves it stopped.
+    ///
+    /// # Errors
+    /// [`Error::NoCounter`] or [`Error::Busy`] makes the event wait for its turn, and
+    /// [`Error::NotMine`] for another CPU. Any other error disables it. None changes anything.
+    fn add(&mut self, event: &mut Event, cx: &mut Context<'_>) -> Result<(), Error>;
+
+    /// Stops the event and frees its counter.
+    fn del(&mut self, event: &mut Event, cx: &mut Context<'_>);
+
+    /// Makes an added event count, with what is left of its period.
+    ///
+    /// # Errors
+    /// Whatever keeps it from counting. It stays added and stopped, and the core disables it.
+    fn start(&mut self, event: &mut Event, cx: &mut Context<'_>) -> Result<(), Error>;
+
+    /// Takes a last reading, and a sample if one is due, and freezes the count.
+    fn stop(&mut self, event: &mut Event, cx: &mut Context<'_>);
+
+    /// Brings the count of a running event up to date.
+    fn read(&mut self, event: &mut Event, cx: &mut Context<'_>);
+
+    /// Gives back what [`event_init`](Self::event_init) claimed. It touches no register.
+    fn destroy(&mut self, event: &mut Event) {}
+
+    /// Claims the same again for a child task's copy, which will be destroyed in its turn.
+    ///
+    /// # Errors
+    /// Whatever [`event_init`](Self::event_init) would have answered.
+    fn inherit(&mut self, copy: &mut Event) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Calls `visit` with each event that it has on this machine, generic ones included.
+    fn events(&self, visit: &mut dyn FnMut(&str, Encoding)) {}
+
+    /// The event with this name, in any letter case.
+    fn find_event(&self, name: &str) -> Option<Encoding> {
+        let mut found = None;
+        self.events(&mut |known, encoding| {
+            if found.is_none() && known.eq_ignore_ascii_case(name) {
+                found = Some(encoding);
+            }
+        });
+        found
+    }
+
+    /// Whether these events could all count at once on an otherwise empty PMU.
+    fn fits(&self, group: Members<'_>) -> bool {
+        let counters = self.describe().counters;
+        counters.is_none_or(|counters| group.count() <= counters.into())
+    }
+
+    /// Moves added events to other counters, so that `newcomer`, for which [`add`](Self::add)
+    /// found none, can have one. Says whether to try again.
+    fn make_room(&mut self, newcomer: Index, events: &mut Table<'_>, cx: &mut Context<'_>) -> bool {
+        false
+    }
+
+    /// Gives a stopped sampling event a new period or frequency.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for one that it cannot have. The old one stays.
+    fn set_sampling(&mut self, event: &mut Event, sampling: Sampling) -> Result<(), Error> {
+        event.set_sampling(sampling)
+    }
+
+    /// Holds all counters still until [`resume`](Self::resume), so that several changes act as
+    /// one. Pauses do not nest. The other verbs work with or without one.
+    fn pause(&mut self, reason: Pause) {}
+
+    /// Ends a pause.
+    fn resume(&mut self, reason: Pause) {}
+
+    /// Serves the PMU's interrupt, between a pause and a resume, and says if it raised it.
+    fn interrupt(&mut self, events: &mut Table<'_>, cx: &mut Context<'_>) -> Claim {
+        Claim::NotMine
+    }
+
+    /// Unmasks the interrupt, once every PMU has served it and resumed.
+    fn rearm(&mut self) {}
+
+    /// The kernel's profiling timer has fired.
+    fn timer(&mut self, events: &mut Table<'_>, cx: &mut Context<'_>) {}
+
+    /// A probe has brought the [`Tally`] numbered `tally` to its alarm.
+    fn probe(&mut self, tally: usize, events: &mut Table<'_>, cx: &mut Context<'_>) {}
+
+    /// An ordinary timer interrupt has come. They need not be regular.
+    fn tick(&mut self, events: &mut Table<'_>, cx: &mut Context<'_>) {}
+
+    /// When it next needs a [`tick`](Self::tick), on the scale of [`Context::now`].
+    fn next_deadline(&self, cx: &mut Context<'_>) -> Option<u64> {
+        None
+    }
+
+    /// For counters that wrap without an interrupt: the longest safe time between two reads.
+    /// The core then reads them that often.
+    fn poll_interval(&self) -> Option<Duration> {
+        None
+    }
+
+    /// The CPU comes or goes. No event is added at the time. After [`Transition::Online`] and
+    /// [`Transition::Wake`] the registers may hold anything.
+    fn transition(&mut self, transition: Transition, cx: &mut Context<'_>) {}
+
+    /// For a PMU that several CPUs share: the CPU that should have this event now. The core asks
+    /// after [`Transition::Offline`]. `None` leaves the event where it is.
+    fn reader(&self, event: &Event) -> Option<u32> {
+        None
+    }
+
+    /// How to read a running event's counter without going through the backend.
+    fn direct(&self, event: &Event) -> Option<Direct> {
+        None
+    }
+}
+
+/// Whether an interrupt was a PMU's. Only [`Claim::Mine`] is a claim: after any other answer,
+/// the kernel should also ask its other NMI handlers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Claim {
+    /// No PMU raised it.
+    NotMine,
+    /// No PMU shows a cause, but it may be the late echo of one already served.
+    Maybe,
+    /// A PMU raised it, and has been served.
+    Mine,
+    /// It came in the middle of another kpmu call, which serves it on its way out. Leave the
+    /// source masked: the backend unmasks it. A backend never gives this answer.
+    Deferred,
+}
+
+/// Why a PMU is paused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Pause {
+    /// Its interrupt is being served.
+    Interrupt,
+    /// Events are going on or off.
+    Schedule,
+}
+
+/// A change in a CPU's life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Transition {
+    /// The CPU, or the PMU, has arrived.
+    Online,
+    /// The CPU, or the PMU, is leaving. It hands on any role that it has.
+    Offline,
+    /// The CPU is about to lose power, and keeps its roles.
+    Suspend,
+    /// The CPU is back from a suspend.
+    Wake,
+}
+
+/// Reads a counter with no other effect, from any context.
+pub trait ReadCounter: Sync {
+    /// The raw value of the calling CPU's counter `selector`.
+    fn read(&self, selector: u32) -> u64;
+}
+
+/// The way to an event's counter that [`Pmu::direct`] gives.
+#[derive(Clone, Copy)]
+pub struct Direct {
+    pub(crate) bus: &'static dyn ReadCounter,
+    pub(crate) selector: u32,
+    pub(crate) width: Width,
+}
+
+impl Direct {
+    /// `bus.read(selector)` gives the value that the backend would pass to [`Event::update`].
+    #[must_use]
+    pub const fn new(bus: &'static dyn ReadCounter, selector: u32, width: Width) -> Self {
+        Self {
+            bus,
+            selector,
+            width,
+        }
+    }
+}
+
+impl core::fmt::Debug for Direct {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_struct("Direct")
+            .field("selector", &self.selector)
+            .field("width", &self.width)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Something that can list its PMUs, absent ones included: a [`Cpu`](crate::Cpu), or an array.
+pub trait Catalog {
+    /// Calls `visit` with each PMU.
+    ///
+    /// # Errors
+    /// [`Error::Reentered`] if the PMUs cannot be reached just now.
+    fn for_each_pmu(&self, visit: &mut dyn FnMut(&dyn Pmu)) -> Result<(), Error>;
+}
+
+impl<const N: usize> Catalog for [&dyn Pmu; N] {
+    fn for_each_pmu(&self, visit: &mut dyn FnMut(&dyn Pmu)) -> Result<(), Error> {
+        self.iter().for_each(|pmu| visit(*pmu));
+        Ok(())
+    }
+}
