@@ -3,5 +3,7 @@
 //! A model is strict: what would fault on the hardware faults on it. It is still not hardware.
 
 mod host;
+mod recorder;
 
 pub use host::ManualHost;
+pub use recorder::{Access, Recorder, Stuck, Tape};
