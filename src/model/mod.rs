@@ -4,6 +4,7 @@
 
 mod host;
 mod recorder;
+pub mod x86;
 
 pub use host::ManualHost;
 pub use recorder::{Access, Recorder, Stuck, Tape};

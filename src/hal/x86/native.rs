@@ -1,0 +1,213 @@
+//! The machine's own registers.
+
+#![allow(unsafe_code)]
+
+use core::arch::{asm, global_asm};
+
+use super::{Bus, Cpuid, Leaf};
+use crate::Error;
+use crate::pmu::ReadCounter;
+
+const LVTPC_OFFSET: usize = 0x340;
+const LVTPC_MSR: u32 = 0x834;
+const UNMASKED_NMI: u32 = 0x400;
+
+/// How to reach the local APIC's LVTPC entry, through which counters interrupt.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Apic {
+    /// The APIC is in x2APIC mode. The interrupt is an NMI.
+    X2,
+    /// The APIC's page is mapped, uncached, at this virtual address. The interrupt is an NMI.
+    Mapped(usize),
+    /// This function of the kernel's writes the entry, unmasked, with any delivery that it likes.
+    Kernel(fn()),
+}
+
+/// The bus of whichever CPU calls it.
+#[derive(Clone, Copy, Debug)]
+pub struct Native {
+    apic: Apic,
+    has_hook: bool,
+}
+
+impl Native {
+    /// A bus on which backends touch only the registers that CPUID promises.
+    ///
+    /// # Safety
+    /// It must be used in ring 0, and `apic` must be true of every CPU that uses it. It can write
+    /// any MSR, so it must reach nothing but kpmu's backends and code that is as careful.
+    #[must_use]
+    pub const unsafe fn new(apic: Apic) -> Self {
+        let has_hook = false;
+        Self { apic, has_hook }
+    }
+
+    /// Lets backends also try the registers that CPUID does not enumerate.
+    ///
+    /// # Safety
+    /// The kernel's #GP handler must resume where [`fixup`](Self::fixup) says, with the registers
+    /// as they were.
+    #[must_use]
+    pub const unsafe fn with_fault_hook(mut self) -> Self {
+        self.has_hook = true;
+        self
+    }
+
+    /// For the #GP handler: where to resume, if the fault at `rip` is an MSR access of this bus.
+    #[must_use]
+    pub fn fixup(rip: usize) -> Option<usize> {
+        let is_ours = [&raw const READ_SITE, &raw const WRITE_SITE].map(<*const u8>::addr);
+        is_ours
+            .contains(&rip)
+            .then_some((&raw const FAULTED).addr())
+    }
+}
+
+/// What the routines below return, in `rax` and `rdx`.
+#[repr(C)]
+struct Outcome {
+    value: u64,
+    has_faulted: u64,
+}
+
+impl Outcome {
+    #[inline]
+    fn check(self) -> Result<u64, Error> {
+        match self.has_faulted {
+            0 => Ok(self.value),
+            _ => Err(Error::Fault),
+        }
+    }
+}
+
+/// A symbol's name, with the version in it so that two kpmus can share a kernel.
+macro_rules! symbol {
+    ($name:literal) => {
+        concat!(
+            $name,
+            "_",
+            env!("CARGO_PKG_VERSION_MAJOR"),
+            "_",
+            env!("CARGO_PKG_VERSION_MINOR")
+        )
+    };
+}
+
+unsafe extern "sysv64" {
+    #[link_name = symbol!("kpmu_rdmsr")]
+    fn rdmsr(msr: u32) -> Outcome;
+    #[link_name = symbol!("kpmu_wrmsr")]
+    fn wrmsr(msr: u32, value: u64) -> Outcome;
+    #[link_name = symbol!("kpmu_rdmsr_site")]
+    static READ_SITE: u8;
+    #[link_name = symbol!("kpmu_wrmsr_site")]
+    static WRITE_SITE: u8;
+    #[link_name = symbol!("kpmu_msr_faulted")]
+    static FAULTED: u8;
+}
+
+// Each instruction that may fault exists once, so a fault is known by its address alone and no
+// linker section is needed for a table.
+global_asm!(
+    ".globl {rdmsr}, {read_site}, {wrmsr}, {write_site}, {faulted}",
+    "{rdmsr}:      mov ecx, edi",
+    "{read_site}:  rdmsr",
+    "              shl rdx, 32",
+    "              or rax, rdx",
+    "              xor edx, edx",
+    "              ret",
+    "{wrmsr}:      mov ecx, edi",
+    "              mov eax, esi",
+    "              shld rdx, rsi, 32",
+    "{write_site}: wrmsr",
+    "              xor edx, edx",
+    "              ret",
+    "{faulted}:    mov edx, 1",
+    "              ret",
+    rdmsr = sym rdmsr,
+    wrmsr = sym wrmsr,
+    read_site = sym READ_SITE,
+    write_site = sym WRITE_SITE,
+    faulted = sym FAULTED,
+);
+
+impl Cpuid for Native {
+    fn cpuid(&self, leaf: u32, subleaf: u32) -> Leaf {
+        #[allow(unused_unsafe, reason = "it is unsafe in older versions of Rust")]
+        // SAFETY: every x86-64 CPU has the instruction.
+        let answer = unsafe { core::arch::x86_64::__cpuid_count(leaf, subleaf) };
+        [answer.eax, answer.ebx, answer.ecx, answer.edx].into()
+    }
+}
+
+impl Bus for Native {
+    #[inline]
+    fn read_msr(&self, msr: u32) -> Result<u64, Error> {
+        // SAFETY: the caller of `new` vouches for the ring, and for whoever chooses the register.
+        unsafe { rdmsr(msr) }.check()
+    }
+
+    #[inline]
+    fn write_msr(&self, msr: u32, value: u64) -> Result<(), Error> {
+        // SAFETY: as for a read.
+        unsafe { wrmsr(msr, value) }.check().map(drop)
+    }
+
+    fn catches_faults(&self) -> bool {
+        self.has_hook
+    }
+
+    #[inline]
+    fn read_counter(&self, selector: u32) -> Result<u64, Error> {
+        Ok(Rdpmc.read(selector))
+    }
+
+    #[inline]
+    fn read_tsc(&self) -> u64 {
+        let (low, high): (u32, u32);
+        // SAFETY: the two instructions change nothing but the registers that are declared.
+        unsafe {
+            asm!("lfence", "rdtsc", out("eax") low, out("edx") high, options(nostack, preserves_flags));
+        }
+        u64::from(high) << 32 | u64::from(low)
+    }
+
+    #[inline]
+    fn unmask_pmi(&self) {
+        match self.apic {
+            // A fault would mean that there is no x2APIC, and so no interrupt to unmask.
+            Apic::X2 => _ = self.write_msr(LVTPC_MSR, UNMASKED_NMI.into()),
+            Apic::Mapped(page) => {
+                let entry = page.wrapping_add(LVTPC_OFFSET) as *mut u32;
+                // SAFETY: the caller of `new` vouches that the APIC's page is there.
+                unsafe { entry.write_volatile(UNMASKED_NMI) };
+            }
+            Apic::Kernel(unmask) => unmask(),
+        }
+    }
+
+    fn counter_reader(&self) -> Option<&'static dyn ReadCounter> {
+        Some(&Rdpmc)
+    }
+
+    fn is_model(&self) -> bool {
+        false
+    }
+}
+
+/// Only a [`Native`] gives one out.
+struct Rdpmc;
+
+impl ReadCounter for Rdpmc {
+    #[inline]
+    fn read(&self, selector: u32) -> u64 {
+        let (low, high): (u32, u32);
+        // SAFETY: it changes nothing but the registers that are declared, and backends name only
+        // counters that they have probed.
+        unsafe {
+            asm!("rdpmc", in("ecx") selector, out("eax") low, out("edx") high, options(nostack, preserves_flags));
+        }
+        u64::from(high) << 32 | u64::from(low)
+    }
+}
