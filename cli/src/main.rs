@@ -1,5 +1,20 @@
 //! The host program: from a kernel's serial log to `perf.data`, a flame graph or a report.
 
+mod console;
+mod convert;
+mod diff;
+mod flame;
+mod input;
+mod log;
+mod output;
+mod perf;
+mod profile;
+mod record;
+mod report;
+mod svg;
+mod symbols;
+mod ui;
+
 use std::io;
 use std::process::ExitCode;
 
@@ -15,10 +30,27 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Write a perf.data file for perf, samply and other readers
+    Convert(convert::Args),
+    /// Draw a flame graph, or print folded stacks
+    Flame(flame::Args),
+    /// Print the top functions and source lines
+    Report(report::Args),
+    /// Compare two logs, as a table and a differential flame graph
+    Diff(diff::Args),
+    /// Run a command that boots a kernel, and leave perf.data and flame.svg
+    Record(record::Args),
+}
 
 fn run(cli: Cli) -> Result<()> {
-    match cli.command {}
+    match cli.command {
+        Command::Convert(args) => convert::run(args),
+        Command::Flame(args) => flame::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Record(args) => record::run(args),
+    }
 }
 
 fn main() -> ExitCode {

@@ -1,0 +1,42 @@
+//! `kpmu convert`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::input::{self, Input};
+use crate::ui::count;
+use crate::{output, perf};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: input::Args,
+    /// The file to write
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
+    output: PathBuf,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    output::protect(&args.output, args.input.files())?;
+    write(&args.input.load()?, &args.output)
+}
+
+pub fn write(input: &Input, path: &Path) -> Result<()> {
+    output::write(path, |out| perf::write(input, out))?;
+    let with_data = input
+        .recording
+        .events
+        .iter()
+        .filter(|event| event.has_data());
+    let contents = with_data.map(|event| match event.branches {
+        0 => format!("{} of {}", count(event.samples, "sample"), event.label()),
+        branches => format!("{} of {}", count(branches, "branch"), event.label()),
+    });
+    eprintln!(
+        "wrote {}: {}",
+        path.display(),
+        contents.collect::<Vec<_>>().join(", ")
+    );
+    Ok(())
+}

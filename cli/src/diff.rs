@@ -1,0 +1,154 @@
+//! `kpmu diff`.
+
+use std::collections::BTreeSet;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use crate::profile::{Filter, Names, Profile};
+use crate::svg::Graph;
+use crate::ui::{self, percent};
+use crate::{input, output, report};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The log from before the change
+    before: PathBuf,
+    /// The log from after it
+    after: PathBuf,
+    /// An ELF file of either log. Repeat for the other build, user programs and modules: each log
+    /// picks its own by build id or hash
+    #[arg(long, value_name = "ELF", required = true)]
+    elf: Vec<PathBuf>,
+    /// An ELF file of the first log, which then ignores --elf. Repeats
+    #[arg(long, value_name = "ELF")]
+    before_elf: Vec<PathBuf>,
+    /// Which of the first log's boots or recordings to read, from 1 [default: the last]
+    #[arg(long, value_name = "N")]
+    before_recording: Option<usize>,
+    /// The same for the second log
+    #[arg(long, value_name = "N")]
+    recording: Option<usize>,
+    /// Where to draw the differential flame graph
+    #[arg(short, long, value_name = "FILE", default_value = "diff.svg")]
+    output: PathBuf,
+    /// Compare amounts, not shares of each total: for two runs of the same work
+    #[arg(long)]
+    absolute: bool,
+    /// The most rows in the table
+    #[arg(long, value_name = "N", default_value_t = 25)]
+    top: usize,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+pub fn run(mut args: Args) -> Result<()> {
+    if args.before == Path::new("-") && args.after == Path::new("-") {
+        bail!("only one of the two logs can be standard input");
+    }
+    let source = |log: &Path, elf: &[PathBuf], recording| input::Args {
+        log: log.into(),
+        elf: elf.into(),
+        recording,
+    };
+    let before_elf = if args.before_elf.is_empty() {
+        &args.elf
+    } else {
+        &args.before_elf
+    };
+    let old = source(&args.before, before_elf, args.before_recording);
+    let new = source(&args.after, &args.elf, args.recording);
+    output::protect(&args.output, old.files().chain(new.files()))?;
+    let (old, new) = (old.load()?, new.load()?);
+
+    let new_event = args.filter.one_event(&new.recording)?;
+    args.filter.event = Some(new.recording.events[new_event].name.clone());
+    let old_event = args.filter.one_event(&old.recording)?;
+    let mut names = Names::default();
+    let mut profile = |input, event| {
+        Profile::new(input, event, &args.filter, true, &mut names)?.require_samples(input)
+    };
+    let (before, after) = (profile(&old, old_event)?, profile(&new, new_event)?);
+    if before.event.wire.model != after.event.wire.model {
+        ui::warn("one log comes from a model and the other from hardware");
+    }
+
+    draw(&before, &after, &names, &args)?;
+    if args.output != Path::new("-") {
+        let mut out = BufWriter::new(io::stdout().lock());
+        table(&mut out, &before, &after, &names, &args)?;
+        out.flush()?;
+    }
+    eprintln!("wrote {}: red grew, blue shrank", args.output.display());
+    Ok(())
+}
+
+fn table(
+    out: &mut impl Write,
+    before: &Profile<'_>,
+    after: &Profile<'_>,
+    names: &Names,
+    args: &Args,
+) -> io::Result<()> {
+    let (old_total, new_total) = (before.total.period, after.total.period);
+    let growth = percent(new_total, old_total) - 100.0;
+    writeln!(out, "# Before: {}", before.title())?;
+    writeln!(out, "# After:  {} ({growth:+.2}%)", after.title())?;
+    let (new_whole, basis) = match args.absolute {
+        true => (old_total, "the total before"),
+        false => (new_total, "each total"),
+    };
+    writeln!(out, "# Each function's own cost, as a share of {basis}.")?;
+
+    let (old, new) = (before.functions(names), after.functions(names));
+    let functions: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+    let row = |name: &u32| {
+        let old = old.get(name).map_or(0, |cost| cost.own.period);
+        let new = new.get(name).map_or(0, |cost| cost.own.period);
+        (old > 0 || new > 0).then(|| {
+            (
+                percent(old, old_total),
+                percent(new, new_whole),
+                &names[*name],
+            )
+        })
+    };
+    let mut rows: Vec<_> = functions.into_iter().filter_map(row).collect();
+    rows.sort_by(|a, b| {
+        (b.1 - b.0)
+            .abs()
+            .total_cmp(&(a.1 - a.0).abs())
+            .then(a.2.cmp(b.2))
+    });
+
+    writeln!(out, "\n  Before    After   Change  Function")?;
+    for (old, new, name) in rows.iter().take(args.top) {
+        writeln!(out, "{old:7.2}% {new:7.2}% {:+7.2}%  {name}", new - old)?;
+    }
+    report::rest(out, rows.len(), args.top, "function")
+}
+
+fn draw(before: &Profile<'_>, after: &Profile<'_>, names: &Names, args: &Args) -> Result<()> {
+    let scale = match args.absolute {
+        true => 1.0,
+        false => after.total.period as f64 / before.total.period as f64,
+    };
+    let old = before.stacks.iter().map(|(stack, weight)| {
+        (
+            &stack[..],
+            [(weight.period as f64 * scale).round() as u64, 0],
+        )
+    });
+    let new = after
+        .stacks
+        .iter()
+        .map(|(stack, weight)| (&stack[..], [0, weight.period]));
+    let graph = Graph {
+        title: after.title(),
+        subtitle: Some(format!("Red grew and blue shrank since {}", before.title())),
+        unit: after.unit(),
+        differential: true,
+    };
+    graph.write(&args.output, old.chain(new), names)
+}

@@ -1,0 +1,39 @@
+//! The arguments that name a log and its ELF files, and what they load.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::log::{self, Recording};
+use crate::symbols::Layout;
+
+#[derive(clap::Args)]
+#[group(id = "input")]
+pub struct Args {
+    /// The kernel's console output, or - for standard input
+    pub log: PathBuf,
+    /// The kernel's ELF file, unstripped. Repeat for user programs and modules
+    #[arg(long, value_name = "ELF", required = true)]
+    pub elf: Vec<PathBuf>,
+    /// Which of the log's boots or recordings to read, from 1 [default: the last]
+    #[arg(long, visible_alias = "boot", value_name = "N")]
+    pub recording: Option<usize>,
+}
+
+/// A recording, and the code that it ran.
+pub struct Input {
+    pub recording: Recording,
+    pub layout: Layout,
+}
+
+impl Args {
+    pub fn load(&self) -> Result<Input> {
+        let recording = log::read(&self.log, self.recording)?;
+        let layout = Layout::new(&recording, &self.elf)?;
+        Ok(Input { recording, layout })
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.elf.iter().chain([&self.log]).map(PathBuf::as_path)
+    }
+}

@@ -1,0 +1,191 @@
+//! The layout of the records in the data section.
+
+use std::vec::Drain;
+
+use kpmu::wire::Sample;
+
+use super::file::{BTS_TYPE, Bytes};
+use super::threads::Thread;
+
+const MMAP: u32 = 1;
+const COMM: u32 = 3;
+const THROTTLE: u32 = 5;
+const UNTHROTTLE: u32 = 6;
+const SAMPLE: u32 = 9;
+const MMAP2: u32 = 10;
+const AUX: u32 = 11;
+const LOST_SAMPLES: u32 = 13;
+const AUXTRACE_INFO: u32 = 70;
+const AUXTRACE: u32 = 71;
+
+const MISC_KERNEL: u16 = 1;
+const MISC_USER: u16 = 2;
+const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
+
+const CONTEXT_USER: u64 = -512_i64 as u64;
+/// In a callchain, values from here up are context markers.
+const FIRST_CONTEXT: u64 = -4095_i64 as u64;
+const MAX_BUILD_ID: usize = 20;
+const PROT_READ_EXEC: u32 = 5;
+const MAP_PRIVATE: u32 = 2;
+const AUXTRACE_INTEL_BTS: u64 = 2;
+const AUX_TRUNCATED: u64 = 1;
+
+/// Which event a record belongs to, and where and when it arose.
+#[derive(Clone, Copy, Default)]
+pub struct Origin {
+    pub id: u64,
+    pub thread: Thread,
+    pub cpu: u32,
+    pub time: u64,
+}
+
+pub struct Mapping<'a> {
+    pub start: u64,
+    pub len: u64,
+    pub offset: u64,
+    pub path: &'a [u8],
+    pub build_id: Option<&'a [u8]>,
+}
+
+/// Records that have yet to go to the file.
+pub struct Records {
+    bytes: Bytes,
+    samples_have_address: bool,
+}
+
+impl Records {
+    pub fn new(samples_have_address: bool) -> Self {
+        Self {
+            bytes: Bytes::default(),
+            samples_have_address,
+        }
+    }
+
+    pub fn take(&mut self) -> Drain<'_, u8> {
+        self.bytes.0.drain(..)
+    }
+
+    pub fn sample(&mut self, origin: Origin, sample: &Sample<'_>) {
+        let has_address = self.samples_have_address;
+        let frames = [&sample.pc]
+            .into_iter()
+            .chain(sample.kernel)
+            .chain(sample.user);
+        let frames = frames.filter(|&&frame| frame < FIRST_CONTEXT);
+        self.record(SAMPLE, MISC_USER, |body| {
+            body.u64s(&[origin.id, sample.pc]);
+            body.u32s(&[origin.thread.pid, origin.thread.tid])
+                .u64s(&[origin.time]);
+            if has_address {
+                body.u64s(&[0]);
+            }
+            body.u32s(&[origin.cpu, 0]);
+            body.u64s(&[
+                sample.period.max(1),
+                1 + frames.clone().count() as u64,
+                CONTEXT_USER,
+            ]);
+            for &frame in frames {
+                body.u64s(&[frame]);
+            }
+        });
+    }
+
+    pub fn lost(&mut self, origin: Origin, count: u64) {
+        self.record(LOST_SAMPLES, 0, |body| trailer(body.u64s(&[count]), origin));
+    }
+
+    pub fn throttle(&mut self, origin: Origin, throttled: bool) {
+        let kind = if throttled { THROTTLE } else { UNTHROTTLE };
+        self.record(kind, 0, |body| {
+            trailer(body.u64s(&[origin.time, origin.id, origin.id]), origin)
+        });
+    }
+
+    pub fn comm(&mut self, thread: Thread, name: &str) {
+        self.record(COMM, 0, |body| {
+            body.u32s(&[thread.pid, thread.tid]).name(name.as_bytes());
+            trailer(body, timeless(thread));
+        });
+    }
+
+    /// With a build id, perf refuses to take names from a file that has since been rebuilt.
+    pub fn mmap(&mut self, thread: Thread, mapping: &Mapping<'_>) {
+        let build_id = mapping
+            .build_id
+            .filter(|id| (1..=MAX_BUILD_ID).contains(&id.len()));
+        let (kind, misc) = match build_id {
+            Some(_) => (MMAP2, MISC_USER | MISC_MMAP_BUILD_ID),
+            None => (MMAP, MISC_USER),
+        };
+        self.record(kind, misc, |body| {
+            body.u32s(&[thread.pid, thread.tid]);
+            body.u64s(&[mapping.start, mapping.len, mapping.offset]);
+            if let Some(id) = build_id {
+                body.u32s(&[id.len() as u32]).padded(id, MAX_BUILD_ID);
+                body.u32s(&[PROT_READ_EXEC, MAP_PRIVATE]);
+            }
+            trailer(body.name(mapping.path), timeless(thread));
+        });
+    }
+
+    /// Without any kernel map, `perf report` blames the host's `kptr_restrict`. The name must not
+    /// end in a Linux symbol, or perf would lay the host kernel's symbols over it.
+    pub fn silence_kernel_map_warning(&mut self) {
+        const LAST_PAGE: u64 = !0xfff;
+        let thread = Thread {
+            pid: u32::MAX,
+            tid: 0,
+        };
+        self.record(MMAP, MISC_KERNEL, |body| {
+            body.u32s(&[thread.pid, thread.tid])
+                .u64s(&[LAST_PAGE, 1, LAST_PAGE]);
+            trailer(body.name(b"[kernel.kallsyms]_none"), timeless(thread));
+        });
+    }
+
+    pub fn trace_info(&mut self) {
+        let (shift, multiplier, zero, has_zero, snapshot) = (0, 1, 0, 0, 0);
+        self.record(AUXTRACE_INFO, 0, |body| {
+            body.u64s(&[AUXTRACE_INTEL_BTS, BTS_TYPE.into()]);
+            body.u64s(&[shift, multiplier, zero, has_zero, snapshot]);
+        });
+    }
+
+    /// `data` is at `offset` in the trace of `queue`.
+    pub fn trace(&mut self, origin: Origin, queue: u32, offset: u64, data: &[u8], truncated: bool) {
+        let len = data.len() as u64;
+        self.record(AUXTRACE, 0, |body| {
+            body.u64s(&[len, offset, origin.time]);
+            body.u32s(&[queue, origin.thread.tid, origin.cpu, 0]);
+        });
+        self.bytes.0.extend_from_slice(data);
+        let flags = if truncated { AUX_TRUNCATED } else { 0 };
+        self.record(AUX, 0, |body| {
+            trailer(body.u64s(&[offset, len, flags]), origin)
+        });
+    }
+
+    fn record(&mut self, kind: u32, misc: u16, body: impl FnOnce(&mut Bytes)) {
+        let start = self.bytes.0.len();
+        body(self.bytes.u32s(&[kind, misc.into()]));
+        let size = (self.bytes.0.len() - start) as u16;
+        self.bytes.0[start + 6..start + 8].copy_from_slice(&size.to_le_bytes());
+    }
+}
+
+/// perf applies a record with no time before all others.
+fn timeless(thread: Thread) -> Origin {
+    Origin {
+        thread,
+        id: super::file::event_id(0),
+        ..Origin::default()
+    }
+}
+
+fn trailer(body: &mut Bytes, origin: Origin) {
+    body.u32s(&[origin.thread.pid, origin.thread.tid])
+        .u64s(&[origin.time]);
+    body.u32s(&[origin.cpu, 0]).u64s(&[origin.id]);
+}

@@ -1,0 +1,83 @@
+//! Small numbers for names, so that a stack is cheap to keep and to compare.
+
+use std::hash::Hash;
+use std::ops::Index;
+
+use rustc_hash::FxHashMap;
+
+pub type NameId = u32;
+
+/// Stands for all the frames at one address: a function, and then those inlined into it.
+pub type SiteId = u32;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Task,
+    Kernel,
+    User,
+}
+
+struct Interner<T> {
+    values: Vec<T>,
+    ids: FxHashMap<T, u32>,
+}
+
+impl<T> Default for Interner<T> {
+    fn default() -> Self {
+        Self {
+            values: Vec::new(),
+            ids: FxHashMap::default(),
+        }
+    }
+}
+
+impl<T: Clone + Eq + Hash> Interner<T> {
+    fn intern(&mut self, value: T) -> u32 {
+        *self.ids.entry(value).or_insert_with_key(|value| {
+            self.values.push(value.clone());
+            self.values.len() as u32 - 1
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Names {
+    texts: Interner<String>,
+    /// What each name was first seen as.
+    kinds: Vec<Kind>,
+    sites: Interner<Vec<NameId>>,
+}
+
+impl Names {
+    pub fn add_site(&mut self, names: impl Iterator<Item = String>, kind: Kind) -> SiteId {
+        let names = names.map(|name| self.texts.intern(name)).collect();
+        self.kinds.resize(self.texts.values.len(), kind);
+        self.sites.intern(names)
+    }
+
+    pub fn site(&self, site: SiteId) -> &[NameId] {
+        &self.sites.values[site as usize]
+    }
+
+    /// The function that holds a site's code.
+    pub fn function(&self, site: SiteId) -> NameId {
+        self.site(site)[0]
+    }
+
+    /// Every name, in the order of their ids.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Kind)> {
+        self.texts
+            .values
+            .iter()
+            .map(String::as_str)
+            .zip(self.kinds.iter().copied())
+    }
+}
+
+impl Index<NameId> for Names {
+    type Output = str;
+
+    fn index(&self, name: NameId) -> &str {
+        &self.texts.values[name as usize]
+    }
+}

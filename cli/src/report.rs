@@ -1,0 +1,189 @@
+//! `kpmu report`.
+
+use std::cmp::Reverse;
+use std::io::{self, BufWriter, Write};
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+use crate::input::{self, Input};
+use crate::profile::{Filter, NameId, Names, Profile, Weight};
+use crate::ui::{count, percent};
+
+/// The most callers shown under a function.
+const CALLERS: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: input::Args,
+    /// Show who calls each function
+    #[arg(long)]
+    callers: bool,
+    /// The most rows in each table
+    #[arg(long, value_name = "N", default_value_t = 25)]
+    top: usize,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let input = args.input.load()?;
+    let mut names = Names::default();
+    let mut profiles = Vec::new();
+    for event in args.filter.events(&input.recording)? {
+        profiles.push(Profile::new(
+            &input,
+            event,
+            &args.filter,
+            false,
+            &mut names,
+        )?);
+    }
+    if profiles.iter().all(Profile::is_empty) {
+        return profiles.swap_remove(0).require_samples(&input).map(drop);
+    }
+
+    let mut out = BufWriter::new(io::stdout().lock());
+    for (index, profile) in profiles
+        .iter()
+        .filter(|profile| !profile.is_empty())
+        .enumerate()
+    {
+        if index > 0 {
+            writeln!(out)?;
+        }
+        heading(&mut out, &input, profile)?;
+        functions(&mut out, profile, &names, &args)?;
+        lines(&mut out, &input, profile, args.top)?;
+    }
+    Ok(out.flush()?)
+}
+
+fn heading(out: &mut impl Write, input: &Input, profile: &Profile<'_>) -> io::Result<()> {
+    writeln!(out, "# {}", profile.title())?;
+    if profile.event.wire.model {
+        writeln!(out, "# These figures come from a model, not from hardware.")?;
+    }
+    if input.recording.lost > 0 {
+        writeln!(
+            out,
+            "# The recording lost {}.",
+            count(input.recording.lost, "sample")
+        )?;
+    }
+    if profile.event.throttles > 0 {
+        writeln!(
+            out,
+            "# The event was throttled {}.",
+            count(profile.event.throttles, "time")
+        )?;
+    }
+    Ok(())
+}
+
+fn functions(
+    out: &mut impl Write,
+    profile: &Profile<'_>,
+    names: &Names,
+    args: &Args,
+) -> io::Result<()> {
+    let share = |weight: Weight| percent(weight.period, profile.total.period);
+    let mut rows: Vec<_> = profile.functions(names).into_iter().collect();
+    rows.sort_by_key(|(name, cost)| (Reverse((cost.own.period, cost.total.period)), &names[*name]));
+    let calls = if args.callers {
+        calls(profile, names)
+    } else {
+        FxHashMap::default()
+    };
+
+    writeln!(out, "\n    Self    Total   Samples  Function")?;
+    for (name, cost) in rows.iter().take(args.top) {
+        let (own, total, samples) = (share(cost.own), share(cost.total), cost.own.samples);
+        writeln!(
+            out,
+            "{own:7.2}% {total:7.2}% {samples:9}  {}",
+            &names[*name]
+        )?;
+        let mut callers: Vec<_> = calls.get(name).into_iter().flatten().collect();
+        callers.sort_by_key(|(caller, weight)| (Reverse(weight.period), &names[**caller]));
+        for (&caller, &weight) in callers.into_iter().take(CALLERS) {
+            writeln!(
+                out,
+                "{:16.2}% {:9}    <- {}",
+                share(weight),
+                "",
+                &names[caller]
+            )?;
+        }
+    }
+    rest(out, rows.len(), args.top, "function")
+}
+
+/// For each function, the weight of the stacks in which each other function calls it.
+fn calls(profile: &Profile<'_>, names: &Names) -> FxHashMap<NameId, FxHashMap<NameId, Weight>> {
+    let mut calls: FxHashMap<_, FxHashMap<_, Weight>> = FxHashMap::default();
+    for (stack, &weight) in &profile.stacks {
+        let call = |pair: &[_]| (names.function(pair[0]), names.function(pair[1]));
+        let mut pairs: Vec<_> = stack[1..].windows(2).map(call).collect();
+        pairs.sort_unstable();
+        pairs.dedup();
+        for (caller, callee) in pairs {
+            *calls.entry(callee).or_default().entry(caller).or_default() += weight;
+        }
+    }
+    calls
+}
+
+fn lines(out: &mut impl Write, input: &Input, profile: &Profile<'_>, top: usize) -> io::Result<()> {
+    let mut lines: FxHashMap<_, Weight> = FxHashMap::default();
+    for (&(space, address), &weight) in &profile.places {
+        let frames = input.layout.frames(space, address);
+        let (outer, inner) = (&frames[0], &frames[frames.len() - 1]);
+        let function = match frames.len() {
+            1 => inner.function.clone(),
+            _ => format!("{}, inlined in {}", inner.function, outer.function),
+        };
+        if let Some(line) = &inner.line {
+            *lines.entry((line.clone(), function)).or_default() += weight;
+        }
+    }
+    if lines.is_empty() {
+        return writeln!(
+            out,
+            "\nNo source lines: build with debug information (in Cargo, `debug = true`)."
+        );
+    }
+    let mut rows: Vec<_> = lines.iter().collect();
+    rows.sort_by_key(|&(line, weight)| (Reverse(weight.period), line));
+
+    writeln!(out, "\n    Self   Samples  Line")?;
+    for ((line, function), weight) in rows.iter().take(top) {
+        let share = percent(weight.period, profile.total.period);
+        writeln!(
+            out,
+            "{share:7.2}% {:9}  {}  {function}",
+            weight.samples,
+            shorten(line)
+        )?;
+    }
+    rest(out, rows.len(), top, "line")
+}
+
+/// The last three parts of a path: in Rust, most often the crate, `src` and the file.
+fn shorten(path: &str) -> &str {
+    path.rmatch_indices(['/', '\\'])
+        .nth(2)
+        .map_or(path, |(at, _)| &path[at + 1..])
+}
+
+pub fn rest(out: &mut impl Write, rows: usize, top: usize, noun: &str) -> io::Result<()> {
+    match rows.saturating_sub(top) {
+        0 => Ok(()),
+        more => writeln!(
+            out,
+            "  and {} (--top shows more)",
+            count(more as u64, &format!("more {noun}"))
+        ),
+    }
+}

@@ -1,0 +1,275 @@
+//! What code lay where in each address space.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use kpmu::wire::{Arch, Record};
+use rustc_hash::FxHashMap;
+
+use super::identify::{self, Match};
+use super::{Elf, Frame};
+use crate::log::{Map, Recording};
+use crate::ui::{self, count, percent};
+
+/// A run of code at its run-time address.
+pub struct Region {
+    pub start: u64,
+    pub len: u64,
+    /// Where in its file the run starts.
+    pub offset: u64,
+    pub name: String,
+    /// The kernel or one of its modules.
+    pub is_kernel: bool,
+    source: Option<Match>,
+}
+
+impl Region {
+    fn contains(&self, address: u64) -> bool {
+        address.wrapping_sub(self.start) < self.len
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        self.contains(other.start) || other.contains(self.start)
+    }
+}
+
+pub struct Layout {
+    elves: Vec<Elf>,
+    kernel: usize,
+    /// What every task sees. In each list, a later region hides an earlier one.
+    shared: Vec<Region>,
+    spaces: BTreeMap<u32, Vec<Region>>,
+}
+
+impl Layout {
+    /// Matches the files with the recording's images, and warns of samples that will lack names.
+    pub fn new(recording: &Recording, paths: &[PathBuf]) -> Result<Self> {
+        let elves = paths
+            .iter()
+            .map(|path| Elf::open(path))
+            .collect::<Result<Vec<_>>>()?;
+        for elf in &elves {
+            identify::check_usable(elf, recording)?;
+        }
+        let kernel = identify::kernel(&elves, recording)?;
+        let matches = match_maps(recording, &elves, kernel.elf)?;
+        let unclaimed = unclaimed(&elves, kernel.elf, matches.iter().flatten());
+        let mut layout = Self {
+            shared: regions(
+                &elves,
+                Match {
+                    doubt: None,
+                    ..kernel
+                },
+                true,
+            )
+            .collect(),
+            elves,
+            kernel: kernel.elf,
+            spaces: BTreeMap::new(),
+        };
+        for (map, found) in recording.maps.iter().zip(matches) {
+            layout.place(map, found);
+        }
+        for elf in unclaimed {
+            layout.place_where_linked(elf);
+        }
+        layout.audit(recording);
+        Ok(layout)
+    }
+
+    /// The regions of an address space. A later one hides an earlier one.
+    pub fn regions(&self, space: u32) -> impl DoubleEndedIterator<Item = &Region> {
+        self.shared
+            .iter()
+            .chain(self.spaces.get(&space).into_iter().flatten())
+    }
+
+    pub fn find(&self, space: u32, address: u64) -> Option<&Region> {
+        self.regions(space).rfind(|region| region.contains(address))
+    }
+
+    pub fn elf(&self, region: &Region) -> Option<&Elf> {
+        Some(&self.elves[region.source?.elf])
+    }
+
+    /// The function at an address and those inlined into it, or else one frame in brackets.
+    pub fn frames(&self, space: u32, address: u64) -> Vec<Frame> {
+        let region = self.find(space, address);
+        let named = region.and_then(|region| region.source).map(|source| {
+            self.elves[source.elf]
+                .names
+                .frames(address.wrapping_sub(source.bias))
+        });
+        named
+            .filter(|frames| !frames.is_empty())
+            .unwrap_or_else(|| {
+                let function = format!("[{}]", region.map_or("unknown", |region| &region.name));
+                vec![Frame {
+                    function,
+                    line: None,
+                }]
+            })
+    }
+
+    /// The kernel's architecture as `uname -m` spells it.
+    pub fn machine(&self) -> String {
+        let kernel = &self.elves[self.kernel];
+        match (kernel.arch, kernel.is_64_bit) {
+            (Arch::RISCV, true) => "riscv64".into(),
+            (Arch::RISCV, false) => "riscv32".into(),
+            (arch, _) => identify::arch_name(arch),
+        }
+    }
+
+    fn place(&mut self, map: &Map, found: Option<Match>) {
+        let is_kernel = map.space == 0;
+        let list = match is_kernel {
+            true => &mut self.shared,
+            false => self.spaces.entry(map.space).or_default(),
+        };
+        let Some(found) = found else {
+            return list.push(Region {
+                start: map.start,
+                len: map.len,
+                offset: 0,
+                name: map.name.clone(),
+                is_kernel,
+                source: None,
+            });
+        };
+        let end = map.start.saturating_add(map.len);
+        list.extend(
+            regions(&self.elves, found, is_kernel).filter_map(|mut region| {
+                let start = region.start.max(map.start);
+                let end = end.min(region.start.saturating_add(region.len));
+                region.offset = region.offset.wrapping_add(start - region.start);
+                (region.start, region.len) = (start, end.checked_sub(start)?);
+                (region.len > 0).then_some(region)
+            }),
+        );
+    }
+
+    /// A kernel need not send map records for a program that runs at an address of its own.
+    fn place_where_linked(&mut self, elf: usize) {
+        let doubt =
+            Some("the log has no map record for it, so it is taken to run where it was linked");
+        let placed: Vec<_> = regions(
+            &self.elves,
+            Match {
+                elf,
+                bias: 0,
+                doubt,
+            },
+            false,
+        )
+        .collect();
+        let mut taken = self.shared.iter().chain(self.spaces.values().flatten());
+        let collides = taken.any(|old| placed.iter().any(|new| new.overlaps(old)));
+        if self.elves[elf].is_fixed && !collides {
+            self.shared.extend(placed);
+        }
+    }
+
+    /// Warns of doubtful and missing files, but only of those that samples fell in.
+    fn audit(&self, recording: &Recording) {
+        let mut doubts = BTreeSet::new();
+        let mut nameless: BTreeMap<Option<&str>, (u64, u64)> = BTreeMap::new();
+        let mut total = 0;
+        let mut look_up = |task, address| {
+            total += 1;
+            let region = self.find(recording.space_of(task), address);
+            match region.and_then(|region| region.source) {
+                Some(source) => doubts.extend(source.doubt.map(|doubt| (source.elf, doubt))),
+                None => {
+                    nameless
+                        .entry(region.map(|r| r.name.as_str()))
+                        .or_insert((0, address))
+                        .0 += 1
+                }
+            }
+        };
+        recording.for_each("placing", |record| match record {
+            Record::Sample(sample) => {
+                look_up(sample.task, sample.pc);
+            }
+            Record::Trace(trace, branches) => {
+                branches.for_each(|branch| look_up(trace.task, branch.from))
+            }
+            _ => {}
+        });
+        for (elf, doubt) in doubts {
+            identify::warn_of_doubt(&self.elves[elf], "the program", doubt, recording);
+        }
+        for (image, (hits, example)) in nameless {
+            let place = match image {
+                Some(image) => format!("in `{image}`"),
+                None => format!("outside every known image, as at {example:#x}"),
+            };
+            ui::warn(format!(
+                "{}: {} ({:.1}%) fell {place}: add its file with --elf to get names",
+                recording.name,
+                count(hits, "sample"),
+                percent(hits, total),
+            ));
+        }
+    }
+}
+
+fn regions(elves: &[Elf], source: Match, is_kernel: bool) -> impl Iterator<Item = Region> {
+    let elf = &elves[source.elf];
+    elf.code().map(move |segment| Region {
+        start: segment.address.wrapping_add(source.bias),
+        len: segment.size,
+        offset: segment.offset,
+        name: ui::printable(&elf.file_name()),
+        is_kernel,
+        source: Some(source),
+    })
+}
+
+/// The file of each of the recording's maps.
+fn match_maps(recording: &Recording, elves: &[Elf], kernel: usize) -> Result<Vec<Option<Match>>> {
+    let match_all = |spare| -> Result<Vec<_>> {
+        // A program that runs in many address spaces is hashed once.
+        let mut known = FxHashMap::default();
+        let match_one = |map: &Map| {
+            let image = Map {
+                space: 0,
+                ..map.clone()
+            };
+            if !known.contains_key(&image) {
+                known.insert(
+                    image.clone(),
+                    identify::map(map, elves, kernel, spare, recording)?,
+                );
+            }
+            Ok(known[&image])
+        };
+        recording.maps.iter().map(match_one).collect()
+    };
+    let matches = match_all(None)?;
+    let unmatched = recording
+        .maps
+        .iter()
+        .zip(&matches)
+        .filter(|(_, found)| found.is_none());
+    let names: BTreeSet<_> = unmatched.map(|(map, _)| &map.name).collect();
+    match unclaimed(elves, kernel, matches.iter().flatten())[..] {
+        [spare] if names.len() == 1 => match_all(Some(spare)),
+        _ => Ok(matches),
+    }
+}
+
+/// The files that are neither a kernel nor matched with a map.
+fn unclaimed<'a>(
+    elves: &[Elf],
+    kernel: usize,
+    matches: impl Iterator<Item = &'a Match>,
+) -> Vec<usize> {
+    let claimed: BTreeSet<_> = matches.map(|found| found.elf).chain([kernel]).collect();
+    (0..elves.len())
+        .filter(|elf| !claimed.contains(elf) && elves[*elf].anchor.is_none())
+        .collect()
+}

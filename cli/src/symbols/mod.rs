@@ -1,0 +1,10 @@
+//! From run-time addresses to images, functions and source lines.
+
+mod elf;
+mod identify;
+mod layout;
+mod names;
+
+pub use elf::Elf;
+pub use layout::Layout;
+pub use names::Frame;

@@ -1,0 +1,46 @@
+//! What the program says on standard error, and how it words numbers and names.
+
+use std::fmt::Display;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+pub fn warn(message: impl Display) {
+    eprintln!("warning: {message}");
+}
+
+pub fn note(message: impl Display) {
+    eprintln!("note: {message}");
+}
+
+/// `1 line`, `2 lines`, `2 branches`.
+pub fn count(number: u64, noun: &str) -> String {
+    let ending = match number {
+        1 => "",
+        _ if noun.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("{number} {noun}{ending}")
+}
+
+pub fn percent(part: u64, whole: u64) -> f64 {
+    100.0 * part as f64 / whole.max(1) as f64
+}
+
+/// A name from a log or an ELF file, without the characters that a terminal or XML would act on.
+pub fn printable(name: &str) -> String {
+    let acts =
+        |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}');
+    name.replace(acts, "?")
+}
+
+/// A bar that shows only on a terminal, and goes when it is dropped.
+pub fn progress(doing: &'static str, bytes: Option<u64>) -> ProgressBar {
+    let (bar, template) = match bytes {
+        Some(bytes) => (ProgressBar::new(bytes), "{msg:9} [{bar:40}] {percent:>3}%"),
+        None => (ProgressBar::no_length(), "{msg:9} {bytes}"),
+    };
+    let style = ProgressStyle::with_template(template).expect("a valid template");
+    bar.with_style(style.progress_chars("=> "))
+        .with_message(doing)
+        .with_finish(ProgressFinish::AndClear)
+}

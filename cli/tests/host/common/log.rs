@@ -1,0 +1,159 @@
+//! Logs as a kernel would write them.
+
+use kpmu::wire::{Arch, Branch, Encoder, Event, Image, Map, Sample, Stream, Task, Trace};
+
+use super::elf::Program;
+
+pub const MAIN: usize = 0;
+pub const ALLOC: usize = 1;
+pub const TICK: usize = 2;
+pub const SORT: usize = 3;
+
+/// A higher-half kernel with a C name, both kinds of Rust name and a C++ name.
+pub fn kernel() -> Program {
+    let names = [
+        "kmain",
+        "_ZN1k2mm5alloc17h0123456789abcdefE",
+        "_RNvNtCs1234_1k5sched4tick",
+        "_ZN3lib4sortEPii",
+    ];
+    Program::new(0xffff_ffff_8010_0000, &names)
+}
+
+pub const STANDARD_FOLDED: &str = "\
+init;kmain;k::mm::alloc 180000
+init;kmain;k::sched::tick;lib::sort(int*, int) 90000
+worker;kmain 30000
+";
+
+/// 300 samples of period 1000, split 60/30/10. The last tenth is `worker`'s, on CPU 1.
+pub fn standard() -> String {
+    let mut log = Log::of(&kernel());
+    log.work([6, 3, 1], 30);
+    log.end()
+}
+
+pub struct Log {
+    pub encoder: Encoder,
+    pub text: String,
+    pub kernel: Program,
+    pub bias: u64,
+    /// Microseconds.
+    pub time: u64,
+}
+
+impl Log {
+    pub fn bare(kernel: &Program) -> Self {
+        Self {
+            encoder: Encoder::new(),
+            text: String::new(),
+            kernel: kernel.clone(),
+            bias: 0,
+            time: 0,
+        }
+    }
+
+    pub fn of(kernel: &Program) -> Self {
+        Self::with_image(kernel, &kernel.image(0))
+    }
+
+    pub fn with_image(kernel: &Program, image: &Image<'_>) -> Self {
+        let mut log = Self::bare(kernel);
+        log.bias = image.anchor.wrapping_sub(kernel.image(0).anchor);
+        log.describe(image, 0);
+        log
+    }
+
+    /// Writes all the metadata, on lines of its own.
+    pub fn describe(&mut self, image: &Image<'_>, boot: u64) {
+        let mut stream = Stream::new(2, 1_000_000);
+        (stream.arch, stream.boot) = (Arch(self.kernel.machine), boot);
+        self.flush();
+        self.encoder.stream(&mut self.text, &stream).unwrap();
+        self.encoder.image(&mut self.text, image).unwrap();
+        self.event(&Event::new(0, "cycles", 0, 0));
+        self.task(1, 0, "init");
+        self.task(2, 0, "worker");
+        self.flush();
+    }
+
+    pub fn event(&mut self, event: &Event<'_>) {
+        self.encoder.event(&mut self.text, event).unwrap();
+    }
+
+    pub fn task(&mut self, id: u32, space: u32, name: &str) {
+        self.encoder
+            .task(&mut self.text, &Task::new(id, space, name))
+            .unwrap();
+    }
+
+    pub fn map(&mut self, map: &Map<'_>) {
+        self.encoder.map(&mut self.text, map).unwrap();
+    }
+
+    /// A run-time address in a function of the kernel, outside any inlined call.
+    pub fn at(&self, function: usize) -> u64 {
+        (self.kernel.start(function) + 8).wrapping_add(self.bias)
+    }
+
+    /// A sample of `init` on CPU 0 with these functions on its stack, outermost first.
+    pub fn sample(&mut self, stack: &[usize]) {
+        self.sample_with(stack, |_| {});
+    }
+
+    pub fn sample_with(&mut self, stack: &[usize], change: impl FnOnce(&mut Sample<'_>)) {
+        let frames: Vec<_> = stack
+            .iter()
+            .rev()
+            .map(|&function| self.at(function))
+            .collect();
+        let mut sample = Sample::new(frames[0]);
+        (sample.task, sample.period, sample.kernel) = (1, 1000, &frames[1..]);
+        change(&mut sample);
+        self.raw(sample);
+    }
+
+    /// Writes a sample, a millisecond after the last.
+    pub fn raw(&mut self, mut sample: Sample<'_>) {
+        self.time += 1000;
+        sample.time = self.time;
+        self.encoder.sample(&mut self.text, &sample).unwrap();
+    }
+
+    /// Rounds of so many samples in `alloc`, in `sort` and in `worker`.
+    pub fn work(&mut self, [alloc, sort, worker]: [u32; 3], rounds: u32) {
+        for _ in 0..rounds {
+            (0..alloc).for_each(|_| self.sample(&[MAIN, ALLOC]));
+            (0..sort).for_each(|_| self.sample(&[MAIN, TICK, SORT]));
+            (0..worker).for_each(|_| self.sample_with(&[MAIN], |s| (s.task, s.cpu) = (2, 1)));
+        }
+    }
+
+    /// A modelled branch trace of `init`: a call of `alloc`, `turns` of a loop there, a return.
+    pub fn trace(&mut self, turns: usize, truncated: bool) {
+        let mut event = Event::new(9, "intel_bts//", 11, 0);
+        (event.branch_trace, event.model) = (true, true);
+        self.event(&event);
+        let (main, alloc) = (self.at(MAIN), self.at(ALLOC));
+        let mut branches = vec![Branch::new(alloc + 4, alloc, true); turns];
+        branches.insert(0, Branch::new(main, alloc, false));
+        branches.push(Branch::new(alloc + 8, main + 5, false));
+        self.time += 1000;
+        let mut trace = Trace::new(9, 0, 1, self.time);
+        trace.truncated = truncated;
+        self.encoder
+            .trace(&mut self.text, &trace, &mut branches.into_iter())
+            .unwrap();
+    }
+
+    pub fn flush(&mut self) {
+        self.encoder.flush(&mut self.text).unwrap();
+    }
+
+    /// Ends the recording, and takes the text so far.
+    pub fn end(&mut self) -> String {
+        self.flush();
+        self.encoder.end(&mut self.text).unwrap();
+        std::mem::take(&mut self.text)
+    }
+}
