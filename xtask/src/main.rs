@@ -1,0 +1,30 @@
+//! `cargo xtask`.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use xtask::{run, test};
+
+/// Builds, boots and tests kpmu.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Command {
+    /// Boot the test kernel under QEMU, and turn what it records into a flame graph
+    Run(run::Args),
+    /// Check format, lints and docs, and run the tests on the host and under QEMU
+    Test(test::Args),
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Run(args) => run::run(args),
+        Command::Test(args) => test::run(args),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Running other programs, with errors that name them.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+/// Ways to run a command that must succeed.
+pub trait Checked {
+    /// Runs it with its output shown.
+    fn run(&mut self) -> Result<()>;
+
+    /// Gives its standard output. Its standard error shows only in the error, unless the
+    /// command sends it elsewhere.
+    fn read(&mut self) -> Result<String>;
+}
+
+impl Checked for Command {
+    fn run(&mut self) -> Result<()> {
+        let status = self.status().with_context(|| cannot_start(self))?;
+        ensure!(status.success(), "`{}` failed ({status})", spell(self));
+        Ok(())
+    }
+
+    fn read(&mut self) -> Result<String> {
+        let output = self.stdin(Stdio::null()).output();
+        let output = output.with_context(|| cannot_start(self))?;
+        let (status, said) = (output.status, String::from_utf8_lossy(&output.stderr));
+        let failure = format!("`{}` failed ({status})\n{said}", spell(self));
+        ensure!(status.success(), "{}", failure.trim_end());
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+}
+
+pub(crate) fn cannot_start(command: &Command) -> String {
+    format!("cannot start {}", command.get_program().display())
+}
+
+/// The command as one would type it.
+pub fn spell(command: &Command) -> String {
+    let program = Path::new(command.get_program()).file_name();
+    let words = program.into_iter().chain(command.get_args());
+    let words: Vec<_> = words.map(|word| quote(&word.to_string_lossy())).collect();
+    words.join(" ")
+}
+
+fn quote(word: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "+,-./:=@_".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+/// Looks for a program in `PATH`.
+pub fn find(program: &str) -> Option<PathBuf> {
+    let file = format!("{program}{}", env::consts::EXE_SUFFIX);
+    let folders = env::var_os("PATH")?;
+    let mut paths = env::split_paths(&folders).map(|folder| folder.join(&file));
+    paths.find(|path| path.is_file())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spelled_command_can_be_pasted_into_a_shell() {
+        let mut command = Command::new("/usr/bin/qemu");
+        command.args(["-append", "list; it's", "", "a=b,c"]);
+        assert_eq!(spell(&command), r"qemu -append 'list; it'\''s' '' a=b,c");
+    }
+}

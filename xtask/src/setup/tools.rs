@@ -1,0 +1,113 @@
+//! The programs and files that xtask needs, and their packages.
+
+use std::path::{Path, PathBuf};
+
+use crate::{Arch, process};
+
+/// Something that a package manager installs.
+#[derive(Clone, Copy, Debug)]
+pub struct Tool {
+    pub(super) name: &'static str,
+    /// Its parts, each by all the names that it goes by: programs, or files by absolute path.
+    parts: &'static [&'static [&'static str]],
+    pub(super) apt: &'static str,
+    /// Where Ubuntu differs from Debian.
+    pub(super) ubuntu: Option<&'static str>,
+    pub(super) dnf: &'static str,
+    pub(super) pacman: &'static str,
+    pub(super) homebrew: Option<&'static str>,
+}
+
+impl Tool {
+    /// Where its main part is.
+    pub fn path(&self) -> Option<PathBuf> {
+        locate(self.parts[0])
+    }
+
+    pub(super) fn is_present(&self) -> bool {
+        self.parts.iter().all(|names| locate(names).is_some())
+    }
+}
+
+fn locate(names: &[&str]) -> Option<PathBuf> {
+    names.iter().find_map(|name| match Path::new(name) {
+        file if file.has_root() => file.exists().then(|| file.into()),
+        _ => process::find(name),
+    })
+}
+
+/// The emulator for `arch`.
+pub fn qemu(arch: Arch) -> Tool {
+    let x86 = Tool {
+        name: "qemu-system-x86_64",
+        parts: &[&["qemu-system-x86_64"]],
+        apt: "qemu-system-x86",
+        ubuntu: None,
+        dnf: "qemu-system-x86-core",
+        pacman: "qemu-system-x86",
+        homebrew: Some("qemu"),
+    };
+    match arch {
+        Arch::X86_64 => x86,
+        Arch::Aarch64 => Tool {
+            name: "qemu-system-aarch64",
+            parts: &[&["qemu-system-aarch64"]],
+            apt: "qemu-system-arm",
+            dnf: "qemu-system-aarch64-core",
+            pacman: "qemu-system-aarch64",
+            ..x86
+        },
+        Arch::Riscv64 => Tool {
+            name: "qemu-system-riscv64",
+            parts: &[&["qemu-system-riscv64"]],
+            // A virtual package, as releases differ in which real one has it.
+            apt: "qemu-system-riscv64",
+            dnf: "qemu-system-riscv-core",
+            pacman: "qemu-system-riscv",
+            ..x86
+        },
+    }
+}
+
+/// Linux's `perf`, which reads `perf.data`.
+pub const PERF: Tool = Tool {
+    name: "perf",
+    parts: &[&["perf"]],
+    apt: "linux-perf",
+    ubuntu: Some("linux-tools-generic"),
+    dnf: "perf",
+    pacman: "perf",
+    homebrew: None,
+};
+
+/// GRUB for BIOS and for UEFI, and the programs with which it makes an ISO.
+pub const GRUB: Tool = Tool {
+    name: "GRUB for BIOS and UEFI, with xorriso and mtools",
+    parts: &[
+        &["grub-mkrescue", "grub2-mkrescue"],
+        &["/usr/lib/grub/i386-pc/multiboot2.mod"],
+        &["/usr/lib/grub/x86_64-efi/multiboot2.mod"],
+        &["xorriso"],
+        &["mformat"],
+    ],
+    apt: "grub-common grub-pc-bin grub-efi-amd64-bin xorriso mtools",
+    ubuntu: None,
+    dnf: "grub2-tools-extra grub2-pc-modules grub2-efi-x64-modules xorriso mtools",
+    pacman: "grub libisoburn mtools",
+    homebrew: None,
+};
+
+/// UEFI firmware for QEMU, as one file for `-bios`.
+pub const OVMF: Tool = Tool {
+    name: "OVMF",
+    parts: &[&[
+        "/usr/share/ovmf/OVMF.fd",
+        "/usr/share/edk2/x64/OVMF.4m.fd",
+        "/usr/share/edk2/ovmf/OVMF_CODE.fd",
+    ]],
+    apt: "ovmf",
+    ubuntu: None,
+    dnf: "edk2-ovmf",
+    pacman: "edk2-ovmf",
+    homebrew: None,
+};

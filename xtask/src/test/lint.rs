@@ -1,0 +1,48 @@
+//! rustfmt, clippy and rustdoc.
+
+use anyhow::Result;
+
+use crate::process::Checked;
+use crate::{Arch, cargo, root, setup};
+
+const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
+
+/// The workspaces that build for the host.
+fn host_workspaces() -> impl Iterator<Item = &'static str> {
+    let exists = |folder: &&str| root().join(folder).join("Cargo.toml").exists();
+    [".", "fuzz"].into_iter().filter(exists)
+}
+
+pub fn format() -> Result<()> {
+    for folder in host_workspaces().chain(["arch"]) {
+        cargo::host(folder)
+            .args(["fmt", "--all", "--check"])
+            .run()?;
+    }
+    Ok(())
+}
+
+pub fn clippy() -> Result<()> {
+    for folder in host_workspaces() {
+        let everything = ["clippy", "--workspace", "--all-targets", "--all-features"];
+        cargo::host(folder)
+            .args(everything)
+            .args(DENY_WARNINGS)
+            .run()?;
+    }
+    setup::rust_src()?;
+    for arch in Arch::ALL {
+        let mut clippy = cargo::bare_metal("arch", "clippy", arch);
+        for package in ["kpmu", "kpmu-kernel", "kpmu-user", &arch.package()] {
+            clippy.args(["--package", package]);
+        }
+        clippy.args(DENY_WARNINGS).run()?;
+    }
+    Ok(())
+}
+
+pub fn doc() -> Result<()> {
+    let mut doc = cargo::host(".");
+    doc.args(["doc", "--workspace", "--all-features", "--no-deps"]);
+    doc.env("RUSTDOCFLAGS", "-D warnings").run()
+}

@@ -1,0 +1,110 @@
+//! `cargo xtask test`.
+
+mod lint;
+
+use std::time::Instant;
+
+use anyhow::{Result, bail, ensure};
+use clap::ValueEnum;
+
+use crate::process::Checked;
+use crate::{Arch, Kernel, cargo, setup, status};
+
+/// The options of `test`.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The steps to run [default: all]
+    #[arg(value_name = "STEP")]
+    steps: Vec<Step>,
+    /// Run only this file of tests, for one step: `cargo xtask test qemu --test iso`
+    #[arg(long, value_name = "FILE")]
+    test: Option<String>,
+    /// Arguments for the tests themselves, such as part of a test's name
+    #[arg(last = true)]
+    filter: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Step {
+    /// rustfmt, on every crate
+    Fmt,
+    /// clippy with warnings denied, on every crate and test
+    Clippy,
+    /// rustdoc with warnings denied
+    Doc,
+    /// The tests that need neither QEMU nor perf
+    Host,
+    /// The tests in tests/qemu, which boot kernels on every architecture
+    Qemu,
+}
+
+/// Runs the chosen steps. One that fails does not stop the rest.
+pub fn run(args: Args) -> Result<()> {
+    ensure!(
+        args.test.is_none() || matches!(args.steps[..], [Step::Host | Step::Qemu]),
+        "--test needs one step, `host` or `qemu`"
+    );
+    let steps = match &args.steps[..] {
+        [] => Step::value_variants(),
+        chosen => chosen,
+    };
+    let (mut summary, mut failed) = (Vec::new(), Vec::new());
+    for step in steps {
+        let name = format!("{step:?}").to_lowercase();
+        status("Step", &name);
+        let started = Instant::now();
+        let result = step.run(&args);
+        let verdict = if result.is_ok() { "Passed" } else { "FAILED" };
+        summary.push((
+            verdict,
+            format!("{name} in {} s", started.elapsed().as_secs()),
+        ));
+        if let Err(error) = result {
+            eprintln!("error: {error:#}");
+            failed.push(name);
+        }
+    }
+    for (verdict, step) in summary {
+        status(verdict, step);
+    }
+    if !failed.is_empty() {
+        bail!(
+            "to run what failed again: cargo xtask test {}",
+            failed.join(" ")
+        );
+    }
+    Ok(())
+}
+
+impl Step {
+    fn run(self, args: &Args) -> Result<()> {
+        match self {
+            Self::Fmt => lint::format(),
+            Self::Clippy => lint::clippy(),
+            Self::Doc => lint::doc(),
+            Self::Host => cargo_test(&["--workspace", "--exclude", "qemu-tests"], args),
+            Self::Qemu => qemu(args),
+        }
+    }
+}
+
+fn qemu(args: &Args) -> Result<()> {
+    let others = [setup::PERF, setup::GRUB, setup::OVMF];
+    setup::install(&[Arch::ALL.map(setup::qemu), others].concat(), &[])?;
+    if args.test.is_none() && args.filter.is_empty() {
+        // A kernel that does not build is then one error, not one per test.
+        for arch in Arch::ALL {
+            Kernel::build(arch)?;
+        }
+    }
+    cargo_test(&["--package", "qemu-tests"], args)
+}
+
+fn cargo_test(packages: &[&str], args: &Args) -> Result<()> {
+    let mut cargo = cargo::host(".");
+    cargo.args(["test", "--no-fail-fast"]).args(packages);
+    if let Some(file) = &args.test {
+        cargo.args(["--test", file.trim_end_matches(".rs")]);
+    }
+    cargo.arg("--").args(&args.filter).run()
+}
