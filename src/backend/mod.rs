@@ -1,1 +1,3 @@
 //! The PMUs. A kernel pays only for those that it puts into its [`Cpu`](crate::Cpu).
+
+pub mod armv8;

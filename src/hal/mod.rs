@@ -1,3 +1,4 @@
 //! The buses through which backends reach registers, and their native forms.
 
+pub mod sysreg;
 pub mod x86;

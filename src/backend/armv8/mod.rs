@@ -1,0 +1,318 @@
+//! Arm's PMUv3, for an AArch64 kernel at EL1.
+//!
+//! Route the PMU's interrupt, a level-triggered PPI, to `Cpu::interrupt`. It is maskable, so
+//! what runs with interrupts off is charged to the place that turns them on.
+
+mod events;
+mod registers;
+
+use core::time::Duration;
+
+use self::registers::{CYCLE_COUNTER, CYCLE_COUNTER_BIT, Control, Features, Filter};
+use crate::hal::sysreg::{SysReg, SysRegBus};
+use crate::pmu::{
+    Capabilities, Claim, Context, Description, Direct, Encoding, Event, Field, Index, Members,
+    Pause, Pmu, Request, Table, Transition, Width,
+};
+use crate::{Error, Exclude, Kind};
+
+/// The PMU's name in event strings.
+pub const NAME: &str = "armv8_pmuv3";
+
+const DESCRIPTION: Description = Description {
+    kind: Kind::RAW,
+    capabilities: Capabilities::SAMPLING,
+    filters: Exclude::USER
+        .union(Exclude::KERNEL)
+        .union(Exclude::HYPERVISOR),
+    format: &[Field::config("event", 0xffff)],
+    ..Description::new(NAME)
+};
+
+const ALL_COUNTERS: u64 = 0xffff_ffff;
+
+/// 32 bits last this long at ten events a cycle and 4 GHz.
+const NARROW_POLL: Duration = Duration::from_millis(100);
+
+/// One CPU's PMU.
+//
+// An event's `code` is its type register, and its `tag` the mask of counters that it can use.
+//
+// A counter that is not running is disabled and has its overflow flag clear. So every counter's
+// interrupt can stay enabled, which spares each start and stop a write and a barrier.
+#[derive(Debug)]
+pub struct Armv8<B> {
+    bus: B,
+    features: Features,
+    free: u32,
+    owners: [Index; 32],
+}
+
+impl<B: SysRegBus> Armv8<B> {
+    /// Finds the calling CPU's PMU and resets it.
+    ///
+    /// # Errors
+    /// [`Error::NoDevice`] if the CPU has no PMUv3.
+    pub fn probe(mut bus: B) -> Result<Self, Error> {
+        let features = Features::read(&mut bus)?;
+        let mut pmu = Self {
+            bus,
+            free: features.counters,
+            features,
+            owners: [Index::NONE; 32],
+        };
+        pmu.reset();
+        Ok(pmu)
+    }
+
+    fn shut_down(&mut self) {
+        self.bus.write(SysReg::EnableClear, ALL_COUNTERS);
+        self.bus.write(SysReg::InterruptClear, ALL_COUNTERS);
+        self.bus.isb();
+        self.bus.write(SysReg::OverflowClear, ALL_COUNTERS);
+        self.bus.write(SysReg::UserEnable, 0);
+        let zero = Control::ZERO_EVENT_COUNTERS | Control::ZERO_CYCLE_COUNTER;
+        self.set_control(zero);
+    }
+
+    fn reset(&mut self) {
+        self.shut_down();
+        self.free = self.features.counters;
+        self.owners = [Index::NONE; 32];
+        self.bus.write(SysReg::InterruptSet, self.free.into());
+        self.set_control(Control::ENABLE);
+    }
+
+    #[inline(always)]
+    fn set_control(&mut self, flags: Control) {
+        let control = self.features.control | flags;
+        self.bus.write(SysReg::Control, control.bits());
+        self.bus.isb();
+    }
+
+    #[inline(always)]
+    fn select(&mut self, counter: u8) {
+        self.bus.write(SysReg::Select, counter.into());
+        self.bus.isb();
+    }
+
+    #[inline(always)]
+    fn width(&self, counter: u8) -> Width {
+        match counter {
+            CYCLE_COUNTER => Width::W64,
+            _ => self.features.width,
+        }
+    }
+
+    /// Reads a counter, and leaves it selected.
+    #[inline(always)]
+    fn value(&mut self, counter: u8) -> (u64, Width) {
+        if counter == CYCLE_COUNTER {
+            return (self.bus.read(SysReg::CycleCount), Width::W64);
+        }
+        self.select(counter);
+        (self.bus.read(SysReg::SelectedCount), self.features.width)
+    }
+
+    #[inline(always)]
+    fn owner(&mut self, counter: u8) -> &mut Index {
+        #[expect(clippy::indexing_slicing, reason = "the remainder is in range")]
+        &mut self.owners[usize::from(counter % 32)]
+    }
+
+    /// Accounts for a counter's overflow, and sets up the next.
+    #[inline(always)]
+    fn serve(&mut self, counter: u8, event: &mut Event, cx: &mut Context<'_>) {
+        // The counter ran on after it wrapped, perhaps for many periods. Its value says how far.
+        let (raw, width) = self.value(counter);
+        event.update(raw, width);
+        cx.sample(event);
+        match counter {
+            CYCLE_COUNTER => self.bus.write(SysReg::CycleCount, event.reload(Width::W64)),
+            _ => (self.bus).write(SysReg::SelectedCount, event.reload(self.features.width)),
+        }
+    }
+}
+
+#[inline(always)]
+fn bit(counter: u8) -> u32 {
+    1 << (counter % 32)
+}
+
+/// The highest counter in a mask, which puts the cycle counter before all others.
+#[inline(always)]
+fn highest(counters: u32) -> Option<u8> {
+    counters.checked_ilog2().map(|counter| counter as u8)
+}
+
+impl<B: SysRegBus> Pmu for Armv8<B> {
+    #[inline]
+    fn describe(&self) -> Description {
+        let mut description = DESCRIPTION;
+        description.counters = Some(self.features.counters.count_ones() as u8);
+        (description.capabilities).set(Capabilities::MODEL, self.bus.is_model());
+        description
+    }
+
+    fn event_init(
+        &mut self,
+        request: &Request<'_>,
+        event: &mut Event,
+        _: &mut Context<'_>,
+    ) -> Result<(), Error> {
+        let attr = request.attr;
+        let number = events::resolve(&self.features, attr.kind, attr.config)?;
+        DESCRIPTION.admit(request)?;
+        if attr.config1 != 0 || attr.config2 != 0 {
+            return Err(Error::InvalidConfig);
+        }
+        event.code = Filter::from(attr.exclude).bits() | u64::from(number);
+        event.tag = match number {
+            events::CPU_CYCLES if self.features.has_event(number) => u32::MAX,
+            events::CPU_CYCLES => CYCLE_COUNTER_BIT,
+            _ => !CYCLE_COUNTER_BIT,
+        };
+        Ok(())
+    }
+
+    #[inline]
+    fn add(&mut self, event: &mut Event, _: &mut Context<'_>) -> Result<(), Error> {
+        if event.counter().is_none() {
+            let counter = highest(self.free & event.tag).ok_or(Error::NoCounter)?;
+            self.free &= !bit(counter);
+            *self.owner(counter) = event.index();
+            event.attach(counter);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn del(&mut self, event: &mut Event, cx: &mut Context<'_>) {
+        self.stop(event, cx);
+        if let Some(counter) = event.detach() {
+            self.free |= bit(counter);
+            *self.owner(counter) = Index::NONE;
+        }
+    }
+
+    #[inline]
+    fn start(&mut self, event: &mut Event, _: &mut Context<'_>) -> Result<(), Error> {
+        let Some(counter) = event.to_start() else {
+            return Ok(());
+        };
+        if counter == CYCLE_COUNTER {
+            let filter = event.code & Filter::all().bits();
+            self.bus.write(SysReg::CycleFilter, filter);
+            self.bus.write(SysReg::CycleCount, event.reload(Width::W64));
+        } else {
+            self.select(counter);
+            self.bus.write(SysReg::SelectedType, event.code);
+            (self.bus).write(SysReg::SelectedCount, event.reload(self.features.width));
+        }
+        self.bus.isb();
+        self.bus.write(SysReg::EnableSet, bit(counter).into());
+        Ok(())
+    }
+
+    #[inline]
+    fn stop(&mut self, event: &mut Event, cx: &mut Context<'_>) {
+        let Some(counter) = event.running_on() else {
+            return;
+        };
+        self.bus.write(SysReg::EnableClear, bit(counter).into());
+        self.bus.isb();
+        // An overflow that is still pending shows in the value, and is sampled from there.
+        self.bus.write(SysReg::OverflowClear, bit(counter).into());
+        if counter == CYCLE_COUNTER {
+            // The others get this barrier when they are selected.
+            self.bus.isb();
+        }
+        let (raw, width) = self.value(counter);
+        event.stop_at(raw, width, cx);
+    }
+
+    #[inline]
+    fn read(&mut self, event: &mut Event, _: &mut Context<'_>) {
+        if let Some(counter) = event.running_on() {
+            let (raw, width) = self.value(counter);
+            event.update(raw, width);
+        }
+    }
+
+    fn events(&self, visit: &mut dyn FnMut(&str, Encoding)) {
+        events::list(&self.features, visit);
+    }
+
+    fn fits(&self, mut group: Members<'_>) -> bool {
+        let mut free = self.features.counters;
+        group.all(|event| {
+            let counter = highest(free & event.tag);
+            counter.inspect(|&counter| free &= !bit(counter)).is_some()
+        })
+    }
+
+    /// Moves an event that counts cycles to the cycle counter, if that has come free.
+    fn make_room(&mut self, _: Index, events: &mut Table<'_>, cx: &mut Context<'_>) -> bool {
+        if self.free & CYCLE_COUNTER_BIT == 0 {
+            return false;
+        }
+        for index in self.owners {
+            let can_move = |event: &&mut Event| event.tag & CYCLE_COUNTER_BIT != 0;
+            if let Some(event) = events.get(index).filter(can_move) {
+                let was_running = event.is_running();
+                self.del(event, cx);
+                return self.add(event, cx).is_ok()
+                    && (!was_running || self.start(event, cx).is_ok());
+            }
+        }
+        false
+    }
+
+    #[inline]
+    fn pause(&mut self, _: Pause) {
+        self.set_control(Control::empty());
+    }
+
+    #[inline]
+    fn resume(&mut self, _: Pause) {
+        // What was written during the pause must be in place before anything counts.
+        self.bus.isb();
+        self.set_control(Control::ENABLE);
+    }
+
+    #[inline]
+    fn interrupt(&mut self, events: &mut Table<'_>, cx: &mut Context<'_>) -> Claim {
+        let mut flagged = self.bus.read(SysReg::OverflowClear) as u32;
+        if flagged == 0 {
+            return Claim::NotMine;
+        }
+        // A flag left set, owned or not, would hold the line high.
+        self.bus.write(SysReg::OverflowClear, flagged.into());
+        while let Some(counter) = highest(flagged) {
+            flagged &= !bit(counter);
+            match events.get(*self.owner(counter)) {
+                Some(event) if event.is_running() => self.serve(counter, event, cx),
+                _ => {}
+            }
+        }
+        Claim::Mine
+    }
+
+    /// With this, counts are right even in a kernel that has not routed the interrupt.
+    fn poll_interval(&self) -> Option<Duration> {
+        (self.features.width == Width::W32).then_some(NARROW_POLL)
+    }
+
+    fn transition(&mut self, transition: Transition, _: &mut Context<'_>) {
+        match transition {
+            Transition::Online | Transition::Wake => self.reset(),
+            Transition::Offline | Transition::Suspend => self.shut_down(),
+        }
+    }
+
+    fn direct(&self, event: &Event) -> Option<Direct> {
+        let counter = event.running_on()?;
+        let reader = self.bus.counter_reader(counter)?;
+        Some(Direct::new(reader, counter.into(), self.width(counter)))
+    }
+}
