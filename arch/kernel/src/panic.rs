@@ -15,8 +15,8 @@ pub(crate) fn is_under_way() -> bool {
 
 #[panic_handler]
 fn panic(info: &PanicInfo) -> ! {
-    PLATFORM.follow_task(false);
     PLATFORM.mask_interrupts();
+    PLATFORM.follow_task(false);
     let id = cpu::this().id();
     match PANICKING_CPU.compare_exchange(NOBODY, id, SeqCst, SeqCst) {
         Ok(_) => cpu::halt_others(),

@@ -113,8 +113,8 @@ pub unsafe trait Platform: Sync {
     /// [`Platform::prepare_stack`] and be used once.
     unsafe fn switch_stack(&self, save: *mut usize, resume: usize, top: usize);
 
-    /// Marks where a task's own code resumes (true) or gives way to the scheduler (false), outside
-    /// any trap. A port that feeds models by single-stepping sets its trap flag here.
+    /// Marks where a task's own code resumes (true) or gives way to the scheduler (false), with
+    /// interrupts masked. A port that feeds models by single-stepping sets its trap flag here.
     fn follow_task(&self, _follow: bool) {}
 
     /// The entry of [`crate::paging::TABLE`] that maps this page. An entry of 0 maps nothing.

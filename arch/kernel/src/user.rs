@@ -83,12 +83,12 @@ pub fn system_call(trap: &Trap, number: u64, argument: u64) {
         (EXIT, status) => panic!("the user program failed with status {status}"),
         (COUNT_DOWN, 0) => {}
         (COUNT_DOWN, turns) => {
+            PLATFORM.follow_task(true);
             // SAFETY: the trap masked them, and user mode holds no lock.
             unsafe { PLATFORM.unmask_interrupts() };
-            PLATFORM.follow_task(true);
             PLATFORM.count_down(turns);
-            PLATFORM.follow_task(false);
             PLATFORM.mask_interrupts();
+            PLATFORM.follow_task(false);
         }
         _ => panic!("unknown system call {number} at {:#x}", trap.pc),
     }

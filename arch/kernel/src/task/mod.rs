@@ -137,9 +137,9 @@ pub fn spawn(name: &'static str, body: impl FnOnce() + Send + 'static) -> Arc<Ta
 extern "C" fn begin() -> ! {
     scheduler::finish_switch();
     let body = current().body.lock().take();
+    PLATFORM.follow_task(true);
     // SAFETY: the switch that started this task masked them.
     unsafe { PLATFORM.unmask_interrupts() };
-    PLATFORM.follow_task(true);
     if let Some(body) = body {
         body();
     }
@@ -148,8 +148,8 @@ extern "C" fn begin() -> ! {
 
 /// Ends the calling task, without dropping what is on its stack.
 pub fn exit() -> ! {
-    PLATFORM.follow_task(false);
     let _masked = sync::mask();
+    PLATFORM.follow_task(false);
     let task = current();
     task.exited.store(true, Release);
     if let Some(joiner) = task.joiner.lock().take() {
@@ -173,10 +173,9 @@ pub fn with_current<R>(look: impl FnOnce(&Task) -> R) -> R {
 }
 
 fn give_way(why: Why) {
+    let _masked = sync::mask();
     PLATFORM.follow_task(false);
-    let masked = sync::mask();
     scheduler::switch(why);
-    drop(masked);
     PLATFORM.follow_task(true);
 }
 
