@@ -134,6 +134,9 @@ pub unsafe trait Platform: Sync {
     /// Turns a two-instruction loop at least once, in a function with a frame record whose
     /// symbol is `count_down`.
     fn count_down(&self, turns: u64);
+
+    /// The same loop with any value in the frame pointer register, in `count_down_astray`.
+    fn count_down_astray(&self, turns: u64, fp: usize);
 }
 
 unsafe extern "Rust" {

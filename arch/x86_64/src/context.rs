@@ -69,3 +69,16 @@ pub extern "C" fn count_down(turns: u64) {
         "ret"
     )
 }
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+pub extern "C" fn count_down_astray(turns: u64, fp: usize) {
+    naked_asm!(
+        "push rbp",
+        "mov rbp, rsi",
+        "2: dec rdi",
+        "jnz 2b",
+        "pop rbp",
+        "ret"
+    )
+}

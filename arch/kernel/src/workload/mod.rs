@@ -1,5 +1,6 @@
 //! Workloads: things to measure, most of them with a known answer.
 
+mod astray;
 mod demo;
 mod faults;
 mod timed;
@@ -79,6 +80,12 @@ const BUILT_IN: &[Workload] = &[
         argument: Argument::Optional("N", 50_000_000),
         help: "3N turns of the loop in user mode and N in system calls",
         run: user::run,
+    },
+    Workload {
+        name: "astray",
+        argument: Argument::Optional("N", 5_000_000),
+        help: "N turns each with wild, cyclic and unaligned frame pointers",
+        run: astray::astray,
     },
     Workload {
         name: "panic",
