@@ -11,7 +11,6 @@
         clippy::unwrap_used
     )
 )]
-#![allow(dead_code, unused_imports)]
 
 mod attr;
 pub mod backend;
@@ -22,7 +21,9 @@ mod kind;
 #[cfg(feature = "model")]
 pub mod model;
 pub mod pmu;
+mod probe;
 pub mod record;
+mod sched;
 mod time;
 
 pub use attr::{Attr, Exclude, MAX_DEPTH, MAX_GROUP, Options, Privilege, Sampling};
@@ -31,4 +32,8 @@ pub use host::Host;
 pub use kind::{Hardware, Kind, Software};
 pub use pmu::{Claim, Pmu, Tally};
 pub use record::frame::{Frame, Mode, Stack, user_stack};
+pub use record::log::Log;
 pub use record::{Word, wire};
+pub use sched::{
+    Cpu, Events, Handle, PmuSet, Reader, Reading, Slots, Socket, Status, Task, measure,
+};

@@ -1,3 +1,5 @@
 //! The PMUs. A kernel pays only for those that it puts into its [`Cpu`](crate::Cpu).
 
 pub mod armv8;
+pub mod clock;
+pub mod soft;

@@ -1,6 +1,6 @@
 //! What every call brings to a backend: the time, the CPU, and somewhere to put samples.
 
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::counter::Jitter;
 use super::{Event, Flags, Tally};
@@ -12,8 +12,9 @@ use crate::{Exclude, Frame, Host, Mode};
 #[derive(Debug)]
 pub(crate) struct Shared {
     pub(crate) cpu: u32,
-    /// The running task, or 0 between tasks.
-    pub(crate) task: AtomicU32,
+    /// Below, the running task, or 0 between tasks. Above, the mark of the direct readers that
+    /// are still good, or 0. They share a word so that a switch expires those at no cost.
+    pub(crate) occupant: AtomicU64,
     pub(crate) tallies: &'static [Tally],
     pub(crate) ring: Ring,
 }
@@ -22,10 +23,25 @@ impl Shared {
     pub(crate) const fn new(cpu: u32, words: &'static [Word]) -> Self {
         Self {
             cpu,
-            task: AtomicU32::new(0),
+            occupant: AtomicU64::new(0),
             tallies: &[],
             ring: Ring::new(cpu, words),
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn task(&self) -> u32 {
+        self.occupant.load(Relaxed) as u32
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_task(&self, id: u32) {
+        self.occupant.store(id.into(), Relaxed);
+    }
+
+    #[inline(always)]
+    pub(crate) fn expire_direct_readers(&self) {
+        self.set_task(self.task());
     }
 }
 
@@ -41,6 +57,8 @@ pub(crate) struct Local {
     pub(crate) sample_limit: u16,
     /// When an event was last throttled.
     pub(crate) throttled_at: u64,
+    /// The last mark given to direct readers.
+    pub(crate) reader_mark: u32,
     /// Whether a backend has given up on an event since the core last looked.
     pub(crate) has_failure: bool,
 }
@@ -54,6 +72,7 @@ impl Local {
             jitter: Jitter::new(cpu),
             ticks: 0,
             throttled_at: 0,
+            reader_mark: 0,
             has_failure: false,
         }
     }
@@ -135,6 +154,15 @@ impl<'a> Context<'a> {
         scale(nanos, self.local.time.rate, NANOS_PER_SECOND)
     }
 
+    /// `ticks` as callers see times: in nanoseconds, or as they are until the rate is declared.
+    #[inline]
+    pub(crate) fn for_caller(&self, ticks: u64) -> u64 {
+        match self.local.time.rate {
+            0 | NANOS_PER_SECOND => ticks,
+            _ => self.to_nanos(ticks),
+        }
+    }
+
     /// The number of this CPU.
     #[must_use]
     pub fn cpu(&self) -> u32 {
@@ -145,8 +173,7 @@ impl<'a> Context<'a> {
     #[inline]
     #[must_use]
     pub fn task(&self) -> u32 {
-        self.deferred
-            .unwrap_or_else(|| self.shared.task.load(Relaxed))
+        self.deferred.unwrap_or_else(|| self.shared.task())
     }
 
     /// Takes a sample if the event's period has ended, and begins the next.

@@ -76,9 +76,7 @@ pub struct Event {
     counter: u8,
     /// Its PMU's place in the CPU's set.
     pub(crate) pmu: u8,
-    /// How many slots back its leader is.
-    pub(crate) rank: u8,
-    /// In a leader: the size of the group.
+    /// In a leader: the size of the group. It is 0 in the other members.
     pub(crate) members: u8,
     /// In a leader: the PMU for whose counters the group competes.
     pub(crate) home: u8,
@@ -108,7 +106,6 @@ impl Event {
         index: Index::new(0),
         counter: 0,
         pmu: 0,
-        rank: 0,
         members: 0,
         home: 0,
         time_enabled: 0,
@@ -156,6 +153,11 @@ impl Event {
             time_running: 0,
             ..*self
         }
+    }
+
+    /// The same event, for another slot.
+    pub(crate) fn moved_to(&self, index: Index) -> Self {
+        Self { index, ..*self }
     }
 
     /// The id that the next event will get. Every event so far has a lower one.

@@ -63,6 +63,7 @@ pub use event::Event;
 pub(crate) use event::Flags;
 pub use standalone::Standalone;
 pub use table::{Index, Members, Table};
+pub(crate) use tally::Hit;
 pub use tally::Tally;
 
 use crate::{Error, Sampling};

@@ -1,6 +1,7 @@
 //! Getting samples out: the ring that holds them, and the records that it gives.
 
 pub(crate) mod frame;
+pub(crate) mod log;
 mod reader;
 mod registers;
 mod ring;

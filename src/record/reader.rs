@@ -103,6 +103,12 @@ impl Iterator for Addresses<'_> {
     }
 }
 
+impl<'a> Addresses<'a> {
+    pub(super) fn words(&self) -> &'a [Word] {
+        self.0.as_slice()
+    }
+}
+
 impl ExactSizeIterator for Addresses<'_> {}
 
 impl Ring {
@@ -187,7 +193,7 @@ impl Ring {
             (Header::EVENT, [kind, config, rate, name @ ..]) => {
                 let mut attr = Attr::new(Kind(kind.get() as u32), config.get())
                     .excluding(Exclude::from_bits_retain((kind.get() >> 32) as u8))
-                    .named(text(name, buffer));
+                    .named(name_in(name, buffer));
                 attr.sampling = match rate.get() {
                     0 => Sampling::Off,
                     hertz if header.has(Header::FREQUENCY) => Sampling::Frequency(hertz as u32),
@@ -204,7 +210,7 @@ impl Ring {
             (Header::TASK, [space, name @ ..]) => Record::Task {
                 id,
                 space: space.get() as u32,
-                name: text(name, buffer),
+                name: name_in(name, buffer),
             },
             _ => return None,
         })
@@ -240,11 +246,16 @@ impl Ring {
     }
 }
 
-/// The name in `words`, without its padding or a character that was cut in two.
-fn text<'a>(words: &[Word], buffer: &'a mut [u8; NAME_BYTES]) -> &'a str {
-    let bytes = words.iter().flat_map(|word| word.get().to_le_bytes());
-    let filled = buffer.iter_mut().zip(bytes.take_while(|&byte| byte != 0));
-    let len = filled.map(|(slot, byte)| *slot = byte).count();
-    let name = buffer.get(..len).unwrap_or_default();
+/// The name in `words`.
+fn name_in<'a>(words: &[Word], buffer: &'a mut [u8; NAME_BYTES]) -> &'a str {
+    for (at, bytes) in buffer.chunks_exact_mut(8).enumerate() {
+        bytes.copy_from_slice(&words.get(at).map_or(0, Word::get).to_le_bytes());
+    }
+    text(buffer)
+}
+
+/// A name without its padding, or a character that was cut in two.
+pub(super) fn text(padded: &[u8; NAME_BYTES]) -> &str {
+    let name = padded.split(|&byte| byte == 0).next().unwrap_or_default();
     name.utf8_chunks().next().map_or("", |chunk| chunk.valid())
 }

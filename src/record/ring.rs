@@ -118,6 +118,8 @@ pub struct Ring {
     /// The most words in use at once.
     pub(super) limit: AtomicUsize,
     rate: AtomicU64,
+    /// When an event was last described.
+    pub(super) described_at: AtomicU64,
     pub(super) reader: ReaderState,
 }
 
@@ -155,6 +157,7 @@ impl Ring {
             has_waiting: AtomicBool::new(false),
             limit: AtomicUsize::new(words.len()),
             rate: AtomicU64::new(0),
+            described_at: AtomicU64::new(0),
             reader: ReaderState {
                 is_reading: AtomicBool::new(false),
                 tail: AtomicU64::new(0),
@@ -187,6 +190,10 @@ impl Ring {
 
     pub(crate) fn clock_rate(&self) -> u64 {
         self.rate.load(Relaxed)
+    }
+
+    pub(super) fn described_at(&self) -> u64 {
+        self.described_at.load(Relaxed)
     }
 
     /// Whether a sample is waiting for a user stack.

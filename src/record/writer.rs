@@ -150,7 +150,9 @@ impl Writer {
         event: &Event,
         attr: &Attr<'_>,
         pmu: Capabilities,
+        time: u64,
     ) -> bool {
+        ring.described_at.store(time, Relaxed);
         let (rate, is_frequency) = match attr.sampling {
             Sampling::Off => (0, false),
             Sampling::Period(period) => (period, false),

@@ -1,0 +1,242 @@
+//! The clock PMU: `cpu-clock` and `task-clock`.
+//!
+//! Both count nanoseconds while they run, and take their samples when the kernel's profiling
+//! timer calls [`Cpu::sample`](crate::Cpu::sample). Periods vary by an eighth either way, so that
+//! they cannot fall into step with a loop, and are at least 10 µs.
+
+use crate::pmu::{
+    Capabilities, Context, Description, Encoding, Event, Flags, Index, MAX_PERIOD, Period, Pmu,
+    Request, Table, Unit, Width,
+};
+use crate::time::NANOS_PER_SECOND;
+use crate::{Error, Exclude, Kind, Sampling, Software};
+
+const LEAST_PERIOD_NANOS: u64 = 10_000;
+
+/// Events that can sample at once. Any number can count.
+const SAMPLERS: usize = 8;
+const NO_SAMPLER: u8 = u8::MAX;
+const NEVER: u64 = u64::MAX;
+
+const DESCRIPTION: Description = Description {
+    kind: Kind::SOFTWARE,
+    capabilities: Capabilities::SAMPLING.union(Capabilities::JOINS_GROUPS),
+    filters: (Exclude::USER.union(Exclude::KERNEL)).union(Exclude::HYPERVISOR),
+    ..Description::new("clock")
+};
+
+/// A one-shot timer of this CPU's, whose handler calls [`Cpu::sample`](crate::Cpu::sample).
+///
+/// `()` stands for a timer that the kernel runs by itself, periodically or by
+/// [`Cpu::next_deadline`](crate::Cpu::next_deadline). A sample is then taken at the first call
+/// after its period has ended.
+pub trait Timer {
+    /// Whether [`arm`](Self::arm) does anything.
+    const IS_PROGRAMMABLE: bool = true;
+
+    /// Fires once, `delay` ticks of the host's clock from now, and forgets any earlier deadline.
+    /// It may be called from an NMI. A delay beyond the hardware's range may be cut short.
+    fn arm(&mut self, delay: u64);
+
+    /// Need not fire any more.
+    fn disarm(&mut self);
+}
+
+impl Timer for () {
+    const IS_PROGRAMMABLE: bool = false;
+
+    fn arm(&mut self, _: u64) {}
+
+    fn disarm(&mut self) {}
+}
+
+/// The clock PMU of one CPU.
+///
+/// An event's `extra` is its period in nanoseconds, and its `code` the clock rate for which that
+/// was last turned into ticks.
+#[derive(Debug)]
+pub struct Clock<T = ()> {
+    timer: T,
+    samplers: [Index; SAMPLERS],
+    /// The samplers that are running, a bit each.
+    running: u8,
+    deadline: u64,
+}
+
+impl<T> Clock<T> {
+    /// The PMU, with its profiling timer.
+    #[must_use]
+    pub const fn new(timer: T) -> Self {
+        Self {
+            timer,
+            samplers: [Index::NONE; SAMPLERS],
+            running: 0,
+            deadline: NEVER,
+        }
+    }
+}
+
+impl<T: Timer> Clock<T> {
+    #[inline(always)]
+    fn fire_after(&mut self, delay: u64, now: u64) {
+        self.deadline = now.saturating_add(delay);
+        match self.deadline {
+            NEVER => self.timer.disarm(),
+            _ => self.timer.arm(delay),
+        }
+    }
+
+    #[inline(never)]
+    fn start_sampling(&mut self, sampler: u8, event: &mut Event, cx: &mut Context<'_>) {
+        let rate = cx.clock_rate().unwrap_or(0);
+        if event.code != rate {
+            event.code = rate;
+            let ticks = cx.to_ticks(event.extra).clamp(1, MAX_PERIOD);
+            event.period = Period::starting_at(event.count, ticks);
+        }
+        self.running |= 1 << (sampler % 8);
+        let (delay, now) = (event.until_sample(), cx.now());
+        if now.saturating_add(delay) < self.deadline {
+            self.fire_after(delay, now);
+        }
+    }
+}
+
+impl<T: Timer> Pmu for Clock<T> {
+    #[inline]
+    fn describe(&self) -> Description {
+        DESCRIPTION
+    }
+
+    fn events(&self, visit: &mut dyn FnMut(&str, Encoding)) {
+        for event in [Software::CpuClock, Software::TaskClock] {
+            let encoding = Encoding::new(Kind::SOFTWARE, event as u64);
+            visit(event.name(), encoding.in_unit(Unit::Nanoseconds));
+        }
+    }
+
+    #[inline]
+    fn event_init(
+        &mut self,
+        request: &Request<'_>,
+        event: &mut Event,
+        _: &mut Context<'_>,
+    ) -> Result<(), Error> {
+        let attr = request.attr;
+        if attr.kind != Kind::SOFTWARE || attr.config > Software::TaskClock as u64 {
+            return Err(Error::NotMine);
+        }
+        DESCRIPTION.admit(request)?;
+        event.flags |= Flags::IN_TICKS;
+        if attr.is_sampling() {
+            self.set_sampling(event, attr.sampling)
+        } else if attr.exclude.intersects(Exclude::USER | Exclude::KERNEL) {
+            Err(Error::Unsupported(
+                "a clock tells user from kernel mode only in its samples",
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn set_sampling(&mut self, event: &mut Event, sampling: Sampling) -> Result<(), Error> {
+        event.set_sampling(sampling)?;
+        let nanos = NANOS_PER_SECOND.checked_div(event.frequency.into());
+        event.extra = nanos
+            .unwrap_or(event.period.nominal)
+            .max(LEAST_PERIOD_NANOS);
+        // No rate is this one, so the next start converts the period.
+        event.code = u64::MAX;
+        // Time passes at a known rate, so there is no frequency to steer towards.
+        event.frequency = 0;
+        event.flags |= Flags::JITTERED;
+        Ok(())
+    }
+
+    fn fits(&self, group: crate::pmu::Members<'_>) -> bool {
+        group.filter(|event| event.is_sampling()).count() <= SAMPLERS
+    }
+
+    #[inline]
+    fn add(&mut self, event: &mut Event, _: &mut Context<'_>) -> Result<(), Error> {
+        if event.counter().is_some() {
+            return Ok(());
+        }
+        let mut sampler = NO_SAMPLER;
+        if event.is_sampling() {
+            let mut places = (0..).zip(&mut self.samplers);
+            let (at, place) =
+                (places.find(|(_, at)| **at == Index::NONE)).ok_or(Error::NoCounter)?;
+            (sampler, *place) = (at, event.index());
+        }
+        event.attach(sampler);
+        Ok(())
+    }
+
+    #[inline]
+    fn del(&mut self, event: &mut Event, cx: &mut Context<'_>) {
+        self.stop(event, cx);
+        if let Some(place) = event
+            .detach()
+            .and_then(|at| self.samplers.get_mut(usize::from(at)))
+        {
+            *place = Index::NONE;
+        }
+    }
+
+    #[inline]
+    fn start(&mut self, event: &mut Event, cx: &mut Context<'_>) -> Result<(), Error> {
+        if let Some(sampler) = event.to_start() {
+            event.start_at(cx.now());
+            if sampler != NO_SAMPLER {
+                self.start_sampling(sampler, event, cx);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn stop(&mut self, event: &mut Event, cx: &mut Context<'_>) {
+        let Some(sampler) = event.running_on() else {
+            return;
+        };
+        if T::IS_PROGRAMMABLE {
+            event.stop_at(cx.now(), Width::W64, cx);
+        } else {
+            // With the kernel's own timer, a period that has ended is waiting for the next call,
+            // as usual. A sample here would charge it to kpmu.
+            event.update(cx.now(), Width::W64);
+            event.halt();
+        }
+        if sampler != NO_SAMPLER {
+            self.running &= !(1 << (sampler % 8));
+            if self.running == 0 {
+                self.fire_after(NEVER, 0);
+            }
+        }
+    }
+
+    #[inline]
+    fn read(&mut self, event: &mut Event, cx: &mut Context<'_>) {
+        event.update(cx.now(), Width::W64);
+    }
+
+    #[inline(always)]
+    fn timer(&mut self, events: &mut Table<'_>, cx: &mut Context<'_>) {
+        let (now, mut delay, mut running) = (cx.now(), NEVER, self.running);
+        while running != 0 {
+            let sampler = self.samplers.get(running.trailing_zeros() as usize);
+            running &= running - 1;
+            if let Some(event) = sampler.and_then(|&index| events.get(index)) {
+                event.update(now, Width::W64);
+                cx.sample_unless_excluded(event);
+                delay = delay.min(event.until_sample());
+            }
+        }
+        self.fire_after(delay, now);
+    }
+
+    fn next_deadline(&self, _: &mut Context<'_>) -> Option<u64> {
+        Some(self.deadline).filter(|&at| at != NEVER && !T::IS_PROGRAMMABLE)
+    }
+}

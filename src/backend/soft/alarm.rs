@@ -1,0 +1,147 @@
+//! Counting and sampling on a tally.
+//!
+//! A probe only bumps the tally, and comes through the gate when that reaches its alarm. Kernel
+//! and user hits have a lane each, and a row counts the sum of those that it does not exclude.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::ROWS;
+use crate::Exclude;
+use crate::pmu::{Context, Event, Index, Table, Tally, Width};
+
+const NO_ALARM: u64 = u64::MAX;
+const KERNEL_ROWS: u32 = 0xffff;
+const USER_ROWS: u32 = 0xffff_0000;
+
+/// A value for each lane: kernel, then user.
+type Lanes = [u64; 2];
+
+#[inline(always)]
+fn counts_in(event: &Event) -> [bool; 2] {
+    [Exclude::KERNEL, Exclude::USER].map(|mode| !event.exclude().contains(mode))
+}
+
+/// What a row sees of the hits.
+#[inline(always)]
+fn sum(event: &Event, [kernel, user]: Lanes) -> u64 {
+    let [in_kernel, in_user] = counts_in(event);
+    (if in_kernel { kernel } else { 0 }).wrapping_add(if in_user { user } else { 0 })
+}
+
+/// Lowers `alarms` so that the row's next sample cannot be passed unseen.
+#[inline(always)]
+fn lower(alarms: &mut Lanes, event: &Event, [kernel, user]: Lanes) {
+    let [in_kernel, in_user] = counts_in(event);
+    let left = event.until_sample();
+    // Hits may come in either lane, so each gets half of what is left.
+    let share = if in_kernel && in_user {
+        left - left / 2
+    } else {
+        left
+    };
+    if in_kernel {
+        alarms[0] = alarms[0].min(kernel.saturating_add(share));
+    }
+    if in_user {
+        alarms[1] = alarms[1].min(user.saturating_add(share));
+    }
+}
+
+/// Reports the samples as lost that were due `ago` or more hits back. Their probes could not get
+/// through the gate.
+#[cold]
+#[inline(never)]
+fn write_off(event: &mut Event, ago: u64, cx: &mut Context<'_>) {
+    let overshoot = event.period.left(event.count).unsigned_abs();
+    let period = event.period.nominal;
+    let Some(more) = overshoot
+        .checked_sub(ago)
+        .and_then(|n| n.checked_div(period))
+    else {
+        return;
+    };
+    let lost = more.saturating_add(1);
+    event.period.due = event.period.due.wrapping_add(lost.wrapping_mul(period));
+    event.period.current = period;
+    cx.lose(lost);
+}
+
+impl Tally {
+    #[inline(always)]
+    fn hits(&self) -> Lanes {
+        [self.kernel.hits.load(Relaxed), self.user.hits.load(Relaxed)]
+    }
+
+    /// Sets the alarms. A lane that no row counts in gets none, and its hits are ignored.
+    #[inline(always)]
+    fn set_alarms(&self, [kernel, user]: Lanes) {
+        let counting = self.counting.load(Relaxed);
+        let alarm = |rows, at| if counting & rows == 0 { 0 } else { at };
+        self.kernel.alarm.store(alarm(KERNEL_ROWS, kernel), Relaxed);
+        self.user.alarm.store(alarm(USER_ROWS, user), Relaxed);
+    }
+
+    fn alarms(&self) -> Lanes {
+        [&self.kernel, &self.user].map(|lane| match lane.alarm.load(Relaxed) {
+            0 => NO_ALARM,
+            alarm => alarm,
+        })
+    }
+
+    #[inline]
+    pub(super) fn update(&self, event: &mut Event) {
+        event.update(sum(event, self.hits()), Width::W64);
+    }
+
+    /// Starts the event in `row`.
+    pub(super) fn join(&self, row: u8, event: &mut Event) {
+        let (hits, mut alarms, bit) = (self.hits(), self.alarms(), 1 << (row % 16));
+        event.start_at(sum(event, hits));
+        let [in_kernel, in_user] = counts_in(event).map(|counts| if counts { bit } else { 0 });
+        let counting = self.counting.load(Relaxed) | in_kernel | in_user << 16;
+        self.counting.store(counting, Relaxed);
+        if event.is_sampling() {
+            (self.sampling).store(self.sampling.load(Relaxed) | bit, Relaxed);
+            lower(&mut alarms, event, hits);
+        }
+        self.set_alarms(alarms);
+    }
+
+    /// Stops the event in `row`. An alarm that was only for it will find nothing to do.
+    pub(super) fn leave(&self, row: u8, event: &mut Event, cx: &mut Context<'_>) {
+        let others = !(0x1_0001 << (row % 16));
+        (self.counting).store(self.counting.load(Relaxed) & others, Relaxed);
+        (self.sampling).store(self.sampling.load(Relaxed) & others, Relaxed);
+        self.set_alarms(self.alarms());
+        self.update(event);
+        if event.is_due() {
+            write_off(event, 0, cx);
+        }
+        event.halt();
+    }
+
+    /// Takes the samples that the latest hit has made due, and sets the next alarms.
+    ///
+    /// They are not throttled: each hit is progress that the kernel has made.
+    #[inline(always)]
+    pub(super) fn serve(&self, rows: &[Index; ROWS], events: &mut Table<'_>, cx: &mut Context<'_>) {
+        let (hits, mut alarms) = (self.hits(), [NO_ALARM; 2]);
+        let mut sampling = self.sampling.load(Relaxed);
+        while sampling != 0 {
+            let index = rows.get(sampling.trailing_zeros() as usize % ROWS);
+            sampling &= sampling - 1;
+            let Some(event) = index.and_then(|&index| events.get(index)) else {
+                continue;
+            };
+            event.update(sum(event, hits), Width::W64);
+            if event.period.left(event.count) < 0 {
+                write_off(event, 1, cx);
+            }
+            if event.period.left(event.count) == 0 {
+                cx.take_sample(event);
+            }
+            lower(&mut alarms, event, hits);
+        }
+        self.set_alarms(alarms);
+    }
+}

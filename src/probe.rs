@@ -1,0 +1,48 @@
+//! Probes: where a soft event meets the core.
+
+use core::ops::DerefMut;
+
+use crate::backend::soft::SoftEvent;
+use crate::{Cpu, Frame, Host, Mode, PmuSet, Slots};
+
+/// Fires a [`SoftEvent`], and says whether a counter on this CPU saw it.
+///
+/// - `probe!(EVENT, cpu)` works anywhere in kernel code, NMIs included. A sample shows this
+///   place, with a callchain if [`Host::stack`] gives the stack.
+/// - `probe!(EVENT, cpu, frame)` charges the hit to a [`Frame`], such as that of a trap.
+///
+/// `cpu` is the kernel's way to the calling CPU's [`Cpu`]. While nothing counts the event, the
+/// probe is a load and a branch, and neither `cpu` nor `frame` is evaluated. A task that moves to
+/// another CPU in the middle of a probe has that hit counted on the old one.
+///
+/// The [`soft`](crate::backend::soft) module has an example.
+#[macro_export]
+macro_rules! probe {
+    ($event:expr, $cpu:expr $(,)?) => {{
+        let event: &$crate::backend::soft::SoftEvent = &$event;
+        event.is_armed() && ($cpu).hit_here(event)
+    }};
+    ($event:expr, $cpu:expr, $frame:expr $(,)?) => {{
+        let event: &$crate::backend::soft::SoftEvent = &$event;
+        event.is_armed() && ($cpu).hit_at(event, $frame)
+    }};
+}
+
+impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, N, S> {
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn hit_here(&self, event: &SoftEvent) -> bool {
+        self.hit(
+            event.tally(),
+            Mode::Kernel,
+            #[inline(always)]
+            |host| Frame::here(host.stack()),
+        )
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn hit_at(&self, event: &SoftEvent, frame: Frame<'_>) -> bool {
+        self.hit(event.tally(), frame.mode, |_| frame)
+    }
+}

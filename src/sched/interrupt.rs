@@ -1,0 +1,202 @@
+//! The calls that take samples. All but the last may come from an NMI.
+
+use core::ops::DerefMut;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+
+use super::cpu::State;
+use super::gate::Source;
+use super::place::Core;
+use super::{Cpu, PmuSet, Slots};
+use crate::pmu::{Claim, Context, Hit, Pause};
+use crate::{Frame, Host, Mode};
+
+/// The most addresses of a deferred user stack. They pass through the kernel's stack.
+const USER_DEPTH: usize = 128;
+
+/// Where an NMI was that found the gate held.
+struct Mark {
+    pc: AtomicUsize,
+    is_user: AtomicBool,
+    task: AtomicU32,
+    time: AtomicU64,
+    /// How often the source came again before it was served.
+    repeats: AtomicU32,
+}
+
+pub(super) struct Marks {
+    timer: Mark,
+    pmu: Mark,
+}
+
+impl Marks {
+    pub(super) const fn new() -> Self {
+        const fn mark() -> Mark {
+            Mark {
+                pc: AtomicUsize::new(0),
+                is_user: AtomicBool::new(false),
+                task: AtomicU32::new(0),
+                time: AtomicU64::new(0),
+                repeats: AtomicU32::new(0),
+            }
+        }
+        Self {
+            timer: mark(),
+            pmu: mark(),
+        }
+    }
+
+    fn of(&self, source: Source) -> &Mark {
+        match source {
+            Source::Timer => &self.timer,
+            Source::Pmu => &self.pmu,
+        }
+    }
+}
+
+impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, N, S> {
+    /// Takes the clock samples that are due. Call it when the profiling timer fires, from an NMI
+    /// or with interrupts off.
+    #[inline]
+    pub fn sample(&self, frame: &Frame<'_>) {
+        let Some(mut held) = self.gate.enter() else {
+            return self.defer(Source::Timer, frame.pc, frame.mode);
+        };
+        let mut core = held.state().core(self.context_now());
+        core.cx.frame = Some(frame);
+        core.pmus.timer(&mut core.sides.table(), &mut core.cx);
+        self.leave(held);
+    }
+
+    /// Serves the PMUs' interrupt, and says whether it was theirs. Call it from their NMI, or
+    /// from their IRQ with interrupts off. The end of the interrupt is the kernel's to signal.
+    #[inline]
+    pub fn interrupt(&self, frame: &Frame<'_>) -> Claim {
+        let Some(mut held) = self.gate.enter() else {
+            self.defer(Source::Pmu, frame.pc, frame.mode);
+            return Claim::Deferred;
+        };
+        let mut core = held.state().core(self.context_now());
+        core.cx.frame = Some(frame);
+        let claim = core.interrupt();
+        self.leave(held);
+        claim
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn defer(&self, source: Source, pc: usize, mode: Mode) {
+        let mark = self.marks.of(source);
+        if self.gate.is_marked(source) {
+            mark.repeats.fetch_add(1, Relaxed);
+            return;
+        }
+        mark.pc.store(pc, Relaxed);
+        mark.is_user.store(mode == Mode::User, Relaxed);
+        mark.task.store(self.shared.task(), Relaxed);
+        mark.time.store(self.host.now(), Relaxed);
+        self.gate.mark(source);
+    }
+
+    pub(super) fn serve_mark(&self, state: &mut State<P, N, S>, source: Source) {
+        let mark = self.marks.of(source);
+        let frame = match (mark.pc.load(Relaxed), mark.is_user.load(Relaxed)) {
+            (pc, true) => Frame::user(pc),
+            (pc, false) => Frame::kernel(pc),
+        };
+        let (task, time) = (mark.task.load(Relaxed), mark.time.load(Relaxed));
+        let repeats = mark.repeats.swap(0, Relaxed);
+        self.gate.unmark(source);
+        // The holder of an offline CPU's gate may be any CPU.
+        if self.is_foreign() {
+            return;
+        }
+
+        let mut core = state.core(|local| Context::at(local, &self.shared, time));
+        (core.cx.frame, core.cx.deferred) = (Some(&frame), Some(task));
+        match source {
+            Source::Pmu => _ = core.interrupt(),
+            Source::Timer => {
+                let before = self.ring().stats().taken;
+                core.pmus.timer(&mut core.sides.table(), &mut core.cx);
+                if repeats != 0 && self.ring().stats().taken != before {
+                    core.cx.lose(repeats.into());
+                }
+            }
+        }
+    }
+
+    /// Counts a hit of the soft event whose cell is `tally`, and says if anything was counting.
+    /// `frame` is called only when a sample may be due.
+    #[inline(always)]
+    pub(crate) fn hit<'f>(
+        &self,
+        tally: usize,
+        mode: Mode,
+        frame: impl FnOnce(&H) -> Frame<'f>,
+    ) -> bool {
+        match self.shared.tallies.get(tally).map(|cell| cell.hit(mode)) {
+            None | Some(Hit::Ignored) => return false,
+            Some(Hit::Counted) => {}
+            Some(Hit::Alarm) => self.sound_alarm(tally, &frame(&self.host)),
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn sound_alarm(&self, tally: usize, frame: &Frame<'_>) {
+        // If the gate is held, the backend will find the sample overdue and report it lost.
+        _ = self.call(|state| {
+            let mut core = state.core(self.context_now());
+            core.cx.frame = Some(frame);
+            (core.pmus).probe(tally, &mut core.sides.table(), &mut core.cx);
+            Ok(())
+        });
+    }
+
+    /// Whether samples on this CPU wait for a user stack. A kernel that keeps the task on this
+    /// CPU until it has called [`return_to_user`](Self::return_to_user) loses none of them.
+    #[inline]
+    pub fn wants_user_stack(&self) -> bool {
+        self.ring().has_waiting()
+    }
+
+    /// Completes the running task's samples that [wait](Frame::defer_user_stack) for its user
+    /// stack. Call it on the way back to user mode.
+    ///
+    /// `stack` gives the user PC and then the return addresses, as [`user_stack`] does; at most
+    /// 128 are used. It is touched only if a sample waits, and outside the gate, so it may fault.
+    ///
+    /// [`user_stack`]: crate::user_stack
+    #[inline]
+    pub fn return_to_user(&self, stack: impl IntoIterator<Item = usize>) {
+        if self.wants_user_stack() {
+            self.give_user_stack(&mut stack.into_iter());
+        }
+    }
+
+    #[inline(never)]
+    fn give_user_stack(&self, stack: &mut dyn Iterator<Item = usize>) {
+        let mut buffer = [0; USER_DEPTH];
+        let filled = buffer.iter_mut().zip(stack);
+        let len = filled.map(|(slot, address)| *slot = address).count();
+        let stack = buffer.get(..len).unwrap_or_default();
+        // Samples that this cannot reach are given up, and reported, two ticks later.
+        _ = self.call(|state| {
+            (state.local.writer).give_user_stack(self.ring(), self.shared.task(), stack);
+            Ok(())
+        });
+    }
+}
+
+impl<P: PmuSet> Core<'_, P> {
+    #[inline(always)]
+    fn interrupt(&mut self) -> Claim {
+        self.cx.shared.expire_direct_readers();
+        self.pmus.pause(Pause::Interrupt);
+        let claim = self.pmus.interrupt(&mut self.sides.table(), &mut self.cx);
+        self.pmus.resume(Pause::Interrupt);
+        self.pmus.rearm();
+        claim
+    }
+}

@@ -1,0 +1,168 @@
+//! Opening, enabling, disabling and closing groups.
+
+use super::PmuSet;
+use super::inherit::{destroy_first, destroy_group};
+use super::place::{Core, Side, is_worth_waiting, pmus_of};
+use super::slots::{bit, each};
+use crate::pmu::{Capabilities, Context, Event, Flags, Index, Request};
+use crate::{Attr, Error, Exclude, MAX_GROUP, Options, Privilege};
+
+impl<P: PmuSet> Core<'_, P> {
+    /// Opens a group, and returns its slot and id. A refusal changes nothing.
+    pub(super) fn open(
+        &mut self,
+        side: Side,
+        attrs: &[Attr<'_>],
+        privilege: Privilege,
+    ) -> Result<(u8, u64), Error> {
+        let members = match attrs.len() {
+            0 => return Err(Error::Invalid("the group is empty")),
+            len @ ..=MAX_GROUP => len as u8,
+            _ => return Err(Error::GroupTooLarge),
+        };
+        let slots = self.sides.of(side);
+        if side == Side::Cpu && !slots.book.is_live {
+            return Err(Error::Offline);
+        }
+        let slot = slots.find_room(attrs.len()).ok_or(Error::StorageFull)?;
+        let mut options = Options::empty();
+        for (made, attr) in (0..members).zip(attrs) {
+            let request = Request {
+                attr,
+                privilege,
+                per_task: side == Side::Task,
+            };
+            let index = side.index(slot + made);
+            let place = slots.event(slot + made).ok_or(Error::StorageFull)?;
+            if let Err(refusal) = init(self.pmus, &request, index, place, &mut self.cx) {
+                (place.id, place.members) = (0, 0);
+                destroy_first(self.pmus, slots, slot, made);
+                return Err(refusal);
+            }
+            options |= attr.options;
+        }
+
+        let leader = slots.event(slot).ok_or(Error::StorageFull)?;
+        let id = leader.id;
+        (leader.members, leader.home) = (members, leader.pmu);
+        (leader.flags).set(Flags::INHERIT, options.contains(Options::INHERIT));
+        slots.admit(slot, options);
+        let mut result = check_group(self.pmus, slots.group(slot));
+        if result.is_ok() && !options.contains(Options::DISABLED) {
+            result = self.enable(side, slot);
+        }
+        if result.is_err() {
+            self.close(side, slot);
+        }
+        result.map(|()| (slot, id))
+    }
+
+    /// Enables a group. One that has to wait for counters is no error, unless it is pinned.
+    pub(super) fn enable(&mut self, side: Side, slot: u8) -> Result<(), Error> {
+        if self.sides.of(side).has_failed(slot) {
+            self.disable(side, slot);
+            (self.sides.of(side).group(slot).iter_mut()).for_each(|e| e.flags -= Flags::FAILED);
+        }
+        let slots = self.sides.of(side);
+        if slots.book.enabled & bit(slot) != 0 {
+            return Ok(());
+        }
+        slots.set_enabled(slot, true, self.cx.now());
+        if !slots.book.is_live {
+            return Ok(());
+        }
+        let is_pinned = slots.book.pinned & bit(slot) != 0;
+        let result = self.paused(|core| {
+            let result = core.give_turn(side, slot);
+            if is_pinned {
+                core.fill();
+            }
+            result
+        });
+        match result {
+            Err(Error::NotMine) => Ok(()),
+            Err(refusal) if is_worth_waiting(refusal) && !is_pinned => Ok(()),
+            result => result,
+        }
+    }
+
+    pub(super) fn disable(&mut self, side: Side, slot: u8) {
+        let slots = self.sides.of(side);
+        slots.set_enabled(slot, false, self.cx.now());
+        if slots.book.is_live && slots.book.running & bit(slot) != 0 {
+            self.paused(|core| {
+                core.rest(side, slot);
+                core.fill();
+            });
+        } else {
+            slots.set_running(slot, false, self.cx.now());
+        }
+    }
+
+    pub(super) fn close(&mut self, side: Side, slot: u8) {
+        self.disable(side, slot);
+        destroy_group(self.pmus, self.sides.of(side), slot);
+    }
+}
+
+/// Finds an event's PMU and initialises it in `place`. A refusal leaves nothing claimed.
+fn init(
+    pmus: &mut impl PmuSet,
+    request: &Request<'_>,
+    index: Index,
+    place: &mut Event,
+    cx: &mut Context<'_>,
+) -> Result<(), Error> {
+    let sees_kernel = !request.per_task || !request.attr.exclude.contains(Exclude::KERNEL);
+    if request.privilege != Privilege::Kernel && sees_kernel {
+        return Err(Error::Denied(
+            "only a task's user mode is open to the caller",
+        ));
+    }
+    *place = Event::new(request, index)?;
+    place.budget = cx.local.sample_limit;
+    pmus.init(request, place, cx)?;
+    accept(pmus, request, place, cx).inspect_err(|_| pmus.destroy(place))
+}
+
+/// Checks what a backend may have overlooked, and describes the event ahead of its samples.
+fn accept(
+    pmus: &impl PmuSet,
+    request: &Request<'_>,
+    event: &Event,
+    cx: &mut Context<'_>,
+) -> Result<(), Error> {
+    let pmu = pmus.describe(event.pmu).ok_or(Error::NoSuchEvent)?;
+    pmu.admit(request)?;
+    if event.frequency != 0 && cx.clock_rate().is_none() {
+        return Err(Error::NoClockRate);
+    }
+    let (ring, can) = (&cx.shared.ring, pmu.capabilities);
+    let has_records = event.is_sampling() || can.contains(Capabilities::TRACE);
+    if has_records {
+        let now = cx.now();
+        if !cx.local.writer.event(ring, event, request.attr, can, now) {
+            return Err(Error::RingFull);
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a group that could never run, and notes for whose counters it competes.
+fn check_group(pmus: &impl PmuSet, group: &mut [Event]) -> Result<(), Error> {
+    let mut home = None;
+    for pmu in each(pmus_of(group)) {
+        if !pmus.fits(pmu, group) {
+            return Err(Error::GroupCannotFit);
+        }
+        let can = pmus.describe(pmu).map(|pmu| pmu.capabilities);
+        let joins = can.is_some_and(|can| can.contains(Capabilities::JOINS_GROUPS));
+        if !joins && home.replace(pmu).is_some() {
+            return Err(Error::Invalid("a group cannot span two hardware PMUs"));
+        }
+    }
+    if let (Some(pmu), Some(leader)) = (home, group.first_mut()) {
+        leader.home = pmu;
+    }
+    Ok(())
+}

@@ -1,0 +1,59 @@
+//! Sharing counters among more groups than fit.
+//!
+//! Each PMU has rounds, in which every group gets one turn. Who has had one is in the books of
+//! the group's owner, so the order survives switches and migrations, and tasks cannot fall into
+//! step with the tick and starve an event.
+
+use super::PmuSet;
+use super::place::{Core, Side};
+use super::slots::{bit, each};
+
+impl<P: PmuSet> Core<'_, P> {
+    /// Gives the next groups their turn, on each PMU for which some are waiting.
+    #[inline(never)]
+    pub(super) fn rotate(&mut self) {
+        let mut contended = 0;
+        for side in Side::BOTH {
+            let slots = self.sides.of(side);
+            for slot in each(slots.book.waiting()) {
+                contended |= slots.event(slot).map_or(0, |leader| bit(leader.home));
+            }
+        }
+        self.paused(|core| each(contended).for_each(|pmu| core.rotate_on(pmu)));
+    }
+
+    fn rotate_on(&mut self, pmu: u8) {
+        let rivals = Side::BOTH.map(|side| {
+            let slots = self.sides.of(side);
+            let unpinned = slots.book.enabled & !slots.book.pinned;
+            let rivals = slots.select(unpinned, |leader| leader.home == pmu);
+            let (owed, running) = (rivals & !slots.book.had_turn, rivals & slots.book.running);
+            each(running).for_each(|slot| self.rest(side, slot));
+            (side, owed, rivals & !owed)
+        });
+
+        let (mut has_run_any, mut has_run_all) = (false, true);
+        for (side, owed, _) in rivals {
+            let ran = self.run_each(side, owed);
+            self.sides.of(side).book.had_turn |= ran;
+            has_run_any |= ran != 0;
+            has_run_all &= ran == owed;
+        }
+
+        // A group that cannot run even when it goes first must not hold the round up.
+        let is_new_round = has_run_all || !has_run_any;
+        for (side, owed, others) in rivals {
+            let ran = self.run_each(side, others);
+            if is_new_round {
+                let book = &mut self.sides.of(side).book;
+                book.had_turn = book.had_turn & !(owed | others) | ran;
+            }
+        }
+    }
+
+    /// Tries each of `groups`, and returns those that run.
+    fn run_each(&mut self, side: Side, groups: u64) -> u64 {
+        each(groups).for_each(|slot| _ = self.run(side, slot));
+        groups & self.sides.of(side).book.running
+    }
+}

@@ -1,0 +1,241 @@
+//! The events of one CPU or one task, and the books on them.
+//!
+//! A group lies in adjacent slots, leader first, and is known by its leader's slot.
+
+use crate::Options;
+use crate::pmu::{Event, Flags};
+
+/// Storage for the events of one task: up to 64, each member of a group in a slot of its own.
+///
+/// A [`Task`](crate::Task) holds it through any pointer that converts to `Slots`:
+///
+/// ```
+/// use kpmu::{Slots, Task};
+///
+/// let with_a_heap: Task<Box<Slots>> = Task::with_slots(1, Box::new(Slots::new::<4>()));
+/// let for_ever: Task = Task::with_slots(2, Box::leak(Box::new(Slots::new::<4>())));
+/// # assert!(!with_a_heap.is_monitored() && !for_ever.is_monitored());
+/// ```
+#[derive(Debug)]
+#[repr(align(64))]
+pub struct Slots<T: ?Sized = [Event]> {
+    pub(super) book: Book,
+    pub(super) events: T,
+}
+
+/// Sets of slots, a bit each. All but `used` and `sampling` have only the bits of leaders.
+#[derive(Debug)]
+pub(super) struct Book {
+    pub(super) used: u64,
+    pub(super) sampling: u64,
+    pub(super) enabled: u64,
+    /// The groups that have counters, or will get them back when the owner is live again.
+    pub(super) running: u64,
+    pub(super) pinned: u64,
+    pub(super) exclusive: u64,
+    /// The groups that have run in this round of the rotation.
+    pub(super) had_turn: u64,
+    /// How long the owner has been live. Like an event's times, it is kept relative to the clock
+    /// that drives it while it runs, so a switch touches no event's times.
+    clock: u64,
+    /// The tick at which sampling events last got a new budget.
+    pub(super) refreshed: u32,
+    /// Whether the owner is an online CPU, or a task on one.
+    pub(super) is_live: bool,
+}
+
+/// The bit of a slot.
+#[inline(always)]
+pub(super) const fn bit(slot: u8) -> u64 {
+    1 << (slot % 64)
+}
+
+/// The slots of a set, lowest first.
+#[inline(always)]
+pub(super) fn each(mut set: u64) -> impl Iterator<Item = u8> {
+    core::iter::from_fn(move || {
+        let slot = set.trailing_zeros() as u8;
+        (set != 0).then(|| {
+            set &= set - 1;
+            slot
+        })
+    })
+}
+
+/// The bits of `len` slots from `slot` on.
+fn run(slot: u8, len: usize) -> u64 {
+    let ones = 1u64.checked_shl(len as u32).unwrap_or(0).wrapping_sub(1);
+    ones << (slot % 64)
+}
+
+impl Book {
+    /// The enabled groups that have no counters.
+    #[inline(always)]
+    pub(super) fn waiting(&self) -> u64 {
+        self.enabled & !self.running
+    }
+
+    /// How long the owner has been live.
+    #[inline(always)]
+    pub(super) fn time(&self, now: u64) -> u64 {
+        (self.clock).wrapping_add(if self.is_live { now } else { 0 })
+    }
+
+    #[inline(always)]
+    pub(super) fn go_live(&mut self, now: u64) {
+        (self.clock, self.is_live) = (self.clock.wrapping_sub(now), true);
+    }
+
+    #[inline(always)]
+    pub(super) fn go_dormant(&mut self, now: u64) {
+        (self.clock, self.is_live) = (self.time(now), false);
+    }
+}
+
+impl Slots {
+    /// Room for `N` events.
+    #[must_use]
+    pub const fn new<const N: usize>() -> Slots<[Event; N]> {
+        const { assert!(N <= 64, "a CPU or task has at most 64 slots") };
+        Slots {
+            book: Book {
+                used: 0,
+                sampling: 0,
+                enabled: 0,
+                running: 0,
+                pinned: 0,
+                exclusive: 0,
+                had_turn: 0,
+                clock: 0,
+                refreshed: 0,
+                is_live: false,
+            },
+            events: [const { Event::VACANT }; N],
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn event(&mut self, slot: u8) -> Option<&mut Event> {
+        self.events.get_mut(usize::from(slot))
+    }
+
+    /// The group whose leader is in `slot`.
+    #[inline(always)]
+    pub(super) fn group(&mut self, slot: u8) -> &mut [Event] {
+        let rest = self.events.get_mut(slot.into()..).unwrap_or_default();
+        let members = rest.first().map_or(0, |leader| leader.members);
+        rest.get_mut(..members.into()).unwrap_or_default()
+    }
+
+    /// The slots of all leaders.
+    pub(super) fn leaders(&self) -> u64 {
+        self.select(self.book.used, |event| event.members != 0)
+    }
+
+    /// The slots among `set` whose event passes `test`.
+    #[inline(always)]
+    pub(super) fn select(&self, set: u64, test: impl Fn(&Event) -> bool) -> u64 {
+        let passes = |&slot: &u8| self.events.get(usize::from(slot)).is_some_and(&test);
+        each(set)
+            .filter(passes)
+            .fold(0, |set, slot| set | bit(slot))
+    }
+
+    /// The slot of the event with this id.
+    #[cold]
+    pub(super) fn find(&self, id: u64) -> Option<u8> {
+        each(self.select(self.book.used, |event| event.id == id)).next()
+    }
+
+    /// The first of `len` free slots in a row.
+    pub(super) fn find_room(&self, len: usize) -> Option<u8> {
+        let last = self.events.len().checked_sub(len)?;
+        (0..=last as u8).find(|&slot| self.book.used & run(slot, len) == 0)
+    }
+
+    /// Enters the group that has been put into `slot` in the books, disabled.
+    pub(super) fn admit(&mut self, slot: u8, options: Options) {
+        let members = run(slot, self.group(slot).len());
+        self.book.used |= members;
+        self.book.sampling |= self.select(members, Event::is_sampling);
+        if options.contains(Options::PINNED) {
+            self.book.pinned |= bit(slot);
+        }
+        if options.contains(Options::EXCLUSIVE) {
+            self.book.exclusive |= bit(slot);
+        }
+    }
+
+    /// What [`admit`](Self::admit) was told about a group, and whether it is disabled.
+    pub(super) fn options(&self, slot: u8) -> Options {
+        let mut options = Options::empty();
+        options.set(Options::PINNED, self.book.pinned & bit(slot) != 0);
+        options.set(Options::EXCLUSIVE, self.book.exclusive & bit(slot) != 0);
+        options.set(Options::DISABLED, self.book.enabled & bit(slot) == 0);
+        options
+    }
+
+    /// Frees the slots of a group that has no counters.
+    pub(super) fn vacate(&mut self, slot: u8) {
+        let group = self.group(slot);
+        let others = !run(slot, group.len());
+        for event in group {
+            (event.id, event.members) = (0, 0);
+        }
+        let book = &mut self.book;
+        book.used &= others;
+        book.sampling &= others;
+        book.enabled &= others;
+        book.running &= others;
+        book.pinned &= others;
+        book.exclusive &= others;
+        book.had_turn &= others;
+    }
+
+    /// Starts or stops a group's time enabled.
+    #[inline(always)]
+    pub(super) fn set_enabled(&mut self, slot: u8, is_on: bool, now: u64) {
+        let time = self.book.time(now);
+        if let Some(leader) = self.events.get_mut(usize::from(slot)) {
+            let set = &mut self.book.enabled;
+            switch_stopwatch(set, slot, &mut leader.time_enabled, is_on, time);
+        }
+    }
+
+    /// Starts or stops a group's time running.
+    #[inline(always)]
+    pub(super) fn set_running(&mut self, slot: u8, is_on: bool, now: u64) {
+        let time = self.book.time(now);
+        if let Some(leader) = self.events.get_mut(usize::from(slot)) {
+            let set = &mut self.book.running;
+            switch_stopwatch(set, slot, &mut leader.time_running, is_on, time);
+        }
+    }
+
+    /// A group's time enabled and time running, in ticks.
+    #[inline(always)]
+    pub(super) fn times(&self, slot: u8, now: u64) -> (u64, u64) {
+        let time = self.book.time(now);
+        let part = |set: u64| if set & bit(slot) == 0 { 0 } else { time };
+        self.events.get(usize::from(slot)).map_or((0, 0), |leader| {
+            (
+                leader.time_enabled.wrapping_add(part(self.book.enabled)),
+                leader.time_running.wrapping_add(part(self.book.running)),
+            )
+        })
+    }
+
+    /// Whether a backend has given up on a member of the group.
+    #[inline]
+    pub(super) fn has_failed(&mut self, slot: u8) -> bool {
+        (self.group(slot).iter()).any(|event| event.flags.contains(Flags::FAILED))
+    }
+}
+
+#[inline(always)]
+fn switch_stopwatch(set: &mut u64, slot: u8, total: &mut u64, is_on: bool, time: u64) {
+    if (*set & bit(slot) != 0) != is_on {
+        *set ^= bit(slot);
+        *total = total.wrapping_add(if is_on { time.wrapping_neg() } else { time });
+    }
+}

@@ -1,0 +1,138 @@
+//! Events following their task on and off CPUs.
+
+use core::ops::DerefMut;
+
+use super::cpu::State;
+use super::place::Side;
+use super::{Cpu, PmuSet, Slots, Task};
+use crate::{Error, Host};
+
+impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, N, S> {
+    /// `task` is about to run here. Call it with preemption off.
+    ///
+    /// # Errors
+    /// [`Error::Busy`] if the last task with events was not switched out, or another CPU will
+    /// not let go of this one. The task then runs without its events, unless this is called
+    /// again. Those of [any call](Self#errors).
+    #[inline(always)]
+    pub fn switch_in(&self, task: &Task<S>) -> Result<(), Error> {
+        self.shared.set_task(task.id());
+        task.set_cpu(Some(self.id()));
+        if task.is_monitored() {
+            self.bring_in(task)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// `task` is about to stop running here. No other CPU may switch it in until this returns.
+    ///
+    /// # Errors
+    /// [`Error::Busy`] if another CPU will not let go of it. Its events then stay here until
+    /// this is called again. Those of [any call](Self#errors).
+    #[inline(always)]
+    pub fn switch_out(&self, task: &Task<S>) -> Result<(), Error> {
+        if task.is_monitored() {
+            self.send_off(task)?;
+        }
+        task.set_cpu(None);
+        self.shared.set_task(0);
+        Ok(())
+    }
+
+    /// A task for which the kernel keeps no [`Task`] is about to run here. Samples of CPU-wide
+    /// events carry its `id`. It needs no switch out.
+    #[inline]
+    pub fn switch_in_unmonitored(&self, id: u32) {
+        self.shared.set_task(id);
+    }
+
+    /// Tells profiles a task's name, and the address space whose maps name its user code (0 for
+    /// none). Call it on any CPU, before or after the task's samples, in each recording.
+    ///
+    /// # Errors
+    /// [`Error::RingFull`], and those of [any call](Self#errors).
+    pub fn name_task(&self, id: u32, space: u32, name: &str) -> Result<(), Error> {
+        self.call(|state| {
+            let is_stored = state.local.writer.task(self.ring(), id, space, name);
+            is_stored.then_some(()).ok_or(Error::RingFull)
+        })
+    }
+
+    #[inline(never)]
+    pub(super) fn bring_in(&self, task: &Task<S>) -> Result<(), Error> {
+        self.call(|state| self.borrow_slots(state, task))
+    }
+
+    /// Borrows the slots of the running task, and starts its events.
+    #[inline(always)]
+    pub(super) fn borrow_slots(
+        &self,
+        state: &mut State<P, N, S>,
+        task: &Task<S>,
+    ) -> Result<(), Error> {
+        if state.guest.is_some() {
+            let is_same = state.guest_id == task.id();
+            let refusal = Error::Busy("the last task with events was not switched out");
+            return is_same.then_some(()).ok_or(refusal);
+        }
+        let mut slots = task.lock()?;
+        core::mem::swap(&mut state.guest, &mut slots);
+        task.set_monitored(state.guest.is_some());
+        drop(slots);
+        state.guest_id = task.id();
+
+        if state.guest.is_some() && state.is_online() {
+            let (mut core, pace) = state.core_and_pace(self.context_now());
+            let book = &core.sides.task.book;
+            // A task that is never running at a tick needs a new budget all the same.
+            if book.sampling != 0 && book.refreshed != core.cx.local.ticks {
+                core.refresh(Side::Task, pace);
+            }
+            core.paused(
+                #[inline(always)]
+                |core| core.thaw(Side::Task),
+            );
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    pub(super) fn send_off(&self, task: &Task<S>) -> Result<(), Error> {
+        self.call(|state| self.return_slots(state, task))
+    }
+
+    /// Stops the events of the running task, and gives it its slots back.
+    #[inline(always)]
+    pub(super) fn return_slots(
+        &self,
+        state: &mut State<P, N, S>,
+        task: &Task<S>,
+    ) -> Result<(), Error> {
+        if !state.is_hosting(task) {
+            return Ok(());
+        }
+        let mut slots = task.lock()?;
+        let mut core = state.core(self.context_now());
+        core.paused(
+            #[inline(always)]
+            |core| {
+                core.freeze(Side::Task);
+                if core.sides.cpu.book.waiting() != 0 {
+                    core.fill();
+                }
+            },
+        );
+        task.set_monitored(core.sides.task.book.used != 0);
+        core::mem::swap(&mut state.guest, &mut slots);
+        Ok(())
+    }
+}
+
+impl<P, const N: usize, S> State<P, N, S> {
+    /// Whether it has the slots of `task`.
+    #[inline(always)]
+    pub(super) fn is_hosting(&self, task: &Task<S>) -> bool {
+        self.guest.is_some() && self.guest_id == task.id()
+    }
+}

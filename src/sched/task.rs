@@ -1,0 +1,128 @@
+//! What the kernel keeps for a task.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU32};
+
+use spin::mutex::{SpinMutex, SpinMutexGuard};
+
+use super::Slots;
+use crate::Error;
+
+const NOWHERE: u32 = u32::MAX;
+
+/// How long to try for a task that another CPU is working on. That takes a few hundred
+/// instructions, unless it is a virtual CPU that has lost its processor.
+const MOST_TRIES: u32 = 1 << 26;
+
+/// kpmu's part of a task. The kernel keeps one in each task that it may monitor.
+///
+/// A task needs [`Slots`] only to have events. While it runs, its CPU borrows them. End it with
+/// [`Cpu::exit`](crate::Cpu::exit): dropping it is safe, but its events keep what they claimed.
+pub struct Task<S = &'static mut Slots> {
+    id: u32,
+    cpu: AtomicU32,
+    /// Whether a switch has work to do.
+    is_monitored: AtomicBool,
+    slots: SpinMutex<Option<S>>,
+}
+
+impl<S> Task<S> {
+    /// A task without slots. `id` is what its samples carry; no two live tasks may share one.
+    #[must_use]
+    pub const fn new(id: u32) -> Self {
+        Self::holding(id, None)
+    }
+
+    /// A task that can have as many events as `slots` holds.
+    #[must_use]
+    pub const fn with_slots(id: u32, slots: S) -> Self {
+        Self::holding(id, Some(slots))
+    }
+
+    const fn holding(id: u32, slots: Option<S>) -> Self {
+        Self {
+            id,
+            cpu: AtomicU32::new(NOWHERE),
+            is_monitored: AtomicBool::new(false),
+            slots: SpinMutex::new(slots),
+        }
+    }
+
+    /// The id that its samples carry.
+    #[inline]
+    pub const fn id(&self) -> u32 {
+        self.id
+    }
+
+    /// Whether it has events, so that a child may need slots to inherit them.
+    #[inline]
+    pub fn is_monitored(&self) -> bool {
+        self.is_monitored.load(Relaxed)
+    }
+
+    /// Swaps its slots with `slots`, to lend it some or to take them back.
+    ///
+    /// # Errors
+    /// [`Error::Busy`] if it has events, and nothing is swapped.
+    pub fn swap_slots(&self, slots: &mut Option<S>) -> Result<(), Error> {
+        let mut own = self.lock()?;
+        if self.is_monitored() {
+            return Err(Error::Busy("the task has events"));
+        }
+        core::mem::swap(&mut *own, slots);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn set_monitored(&self, is_monitored: bool) {
+        self.is_monitored.store(is_monitored, Relaxed);
+    }
+
+    /// The CPU that runs it.
+    #[inline(always)]
+    pub(super) fn cpu(&self) -> Option<u32> {
+        Some(self.cpu.load(Acquire)).filter(|&cpu| cpu != NOWHERE)
+    }
+
+    #[inline(always)]
+    pub(super) fn set_cpu(&self, cpu: Option<u32>) {
+        self.cpu.store(cpu.unwrap_or(NOWHERE), Release);
+    }
+
+    #[inline(always)]
+    pub(super) fn lock(&self) -> Result<SpinMutexGuard<'_, Option<S>>, Error> {
+        (self.slots.try_lock().or_else(|| self.keep_trying()))
+            .ok_or(Error::Busy("another CPU is holding on to the task"))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn keep_trying(&self) -> Option<SpinMutexGuard<'_, Option<S>>> {
+        (0..MOST_TRIES).find_map(|_| {
+            core::hint::spin_loop();
+            self.slots.try_lock()
+        })
+    }
+
+    /// Its slots, if it is running on no CPU but `here`.
+    pub(super) fn lock_from(&self, here: u32) -> Result<SpinMutexGuard<'_, Option<S>>, Error> {
+        let check = || match self.cpu() {
+            Some(cpu) if cpu != here => Err(Error::Elsewhere { cpu }),
+            _ => Ok(()),
+        };
+        // The first look keeps out of the way of that CPU's switch. The second one counts.
+        check()?;
+        let slots = self.lock()?;
+        check().map(|()| slots)
+    }
+}
+
+impl<S> core::fmt::Debug for Task<S> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_struct("Task")
+            .field("id", &self.id)
+            .field("cpu", &self.cpu())
+            .field("is_monitored", &self.is_monitored())
+            .finish_non_exhaustive()
+    }
+}
