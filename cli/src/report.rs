@@ -137,7 +137,7 @@ fn calls(profile: &Profile<'_>, names: &Names) -> FxHashMap<NameId, FxHashMap<Na
 
 fn lines(out: &mut impl Write, input: &Input, profile: &Profile<'_>, top: usize) -> io::Result<()> {
     let mut lines: FxHashMap<_, Weight> = FxHashMap::default();
-    for (&(space, address), &weight) in &profile.places {
+    for (&(space, address), &(_, weight)) in &profile.places {
         let frames = input.layout.frames(space, address);
         let (outer, inner) = (&frames[0], &frames[frames.len() - 1]);
         let function = match frames.len() {

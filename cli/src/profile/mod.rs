@@ -17,6 +17,7 @@ pub use names::{Kind, NameId, Names, SiteId};
 
 use crate::input::Input;
 use crate::log::Event;
+use crate::symbols::Layout;
 use crate::ui::count;
 
 #[derive(Clone, Copy, Default)]
@@ -41,7 +42,7 @@ pub struct Profile<'a> {
     /// Each stack is its task, and then its sites from the outermost.
     pub stacks: FxHashMap<Box<[SiteId]>, Weight>,
     /// By the sampled instruction.
-    pub places: FxHashMap<Place, Weight>,
+    pub places: FxHashMap<Place, (SiteId, Weight)>,
     pub total: Weight,
     restriction: String,
 }
@@ -66,10 +67,12 @@ impl<'a> Profile<'a> {
         let recording = &input.recording;
         let mut builder = Builder {
             tasks: task_sites(input, &filter.tasks(recording)?, names),
-            input,
-            names,
-            inlined,
-            sites: FxHashMap::default(),
+            resolver: Resolver {
+                layout: &input.layout,
+                names,
+                inlined,
+            },
+            callers: FxHashMap::default(),
             stack: Vec::new(),
             profile: Self {
                 event: &recording.events[event],
@@ -178,11 +181,10 @@ fn task_sites(
 }
 
 struct Builder<'a, 'n> {
-    input: &'a Input,
-    names: &'n mut Names,
-    inlined: bool,
+    resolver: Resolver<'a, 'n>,
     tasks: FxHashMap<u32, (u32, SiteId)>,
-    sites: FxHashMap<Place, SiteId>,
+    /// Apart from the far more numerous sampled places, so that it stays in the CPU's cache.
+    callers: FxHashMap<Place, SiteId>,
     stack: Vec<SiteId>,
     profile: Profile<'a>,
 }
@@ -198,40 +200,52 @@ impl Builder<'_, '_> {
         // The place where user code was interrupted follows no call.
         for (depth, &address) in sample.user.iter().enumerate().rev() {
             let is_return = depth > 0 || sample.user_mode;
-            self.push((space, address.wrapping_sub(is_return.into())));
+            self.push_caller((space, address.wrapping_sub(is_return.into())));
         }
         for &address in sample.kernel.iter().rev() {
-            self.push((space, address.wrapping_sub(1)));
+            self.push_caller((space, address.wrapping_sub(1)));
         }
-        self.push((space, sample.pc));
 
         let weight = Weight {
             samples: 1,
             period: sample.period.max(1),
         };
-        let profile = &mut self.profile;
+        let (profile, place) = (&mut self.profile, (space, sample.pc));
+        let first_time = || (self.resolver.site(place), Weight::default());
+        let (site, at_place) = profile.places.entry(place).or_insert_with(first_time);
+        self.stack.push(*site);
+        *at_place += weight;
+        profile.total += weight;
         match profile.stacks.get_mut(&self.stack[..]) {
             Some(sum) => *sum += weight,
             None => drop(profile.stacks.insert(self.stack[..].into(), weight)),
         }
-        *profile.places.entry((space, sample.pc)).or_default() += weight;
-        profile.total += weight;
     }
 
-    fn push(&mut self, place @ (space, address): Place) {
-        let layout = &self.input.layout;
-        let site = *self.sites.entry(place).or_insert_with(|| {
-            let kind = match layout.find(space, address) {
-                Some(region) if !region.is_kernel => Kind::User,
-                _ => Kind::Kernel,
-            };
-            let frames = layout
-                .frames(space, address)
-                .into_iter()
-                .map(|frame| frame.function);
-            self.names
-                .add_site(frames.take(if self.inlined { usize::MAX } else { 1 }), kind)
-        });
-        self.stack.push(site);
+    fn push_caller(&mut self, place: Place) {
+        let site = self
+            .callers
+            .entry(place)
+            .or_insert_with(|| self.resolver.site(place));
+        self.stack.push(*site);
+    }
+}
+
+struct Resolver<'a, 'n> {
+    layout: &'a Layout,
+    names: &'n mut Names,
+    inlined: bool,
+}
+
+impl Resolver<'_, '_> {
+    fn site(&mut self, (space, address): Place) -> SiteId {
+        let kind = match self.layout.find(space, address) {
+            Some(region) if !region.is_kernel => Kind::User,
+            _ => Kind::Kernel,
+        };
+        let frames = self.layout.frames(space, address).into_iter();
+        let depth = if self.inlined { usize::MAX } else { 1 };
+        self.names
+            .add_site(frames.take(depth).map(|frame| frame.function), kind)
     }
 }

@@ -16,6 +16,7 @@ struct Symbol {
     start: u64,
     end: u64,
     name: &'static [u8],
+    demangled: OnceCell<String>,
 }
 
 /// A function that is active at an address.
@@ -75,14 +76,15 @@ impl Names {
         frames
     }
 
-    pub fn function(&self, address: u64) -> Option<String> {
+    fn function(&self, address: u64) -> Option<String> {
         let after = self
             .symbols
             .partition_point(|symbol| symbol.start <= address);
         let symbol = self.symbols[..after]
             .last()
             .filter(|symbol| address < symbol.end)?;
-        Some(demangle(String::from_utf8_lossy(symbol.name)))
+        let first_time = || demangle(String::from_utf8_lossy(symbol.name));
+        Some(symbol.demangled.get_or_init(first_time).clone())
     }
 
     fn debug_frames(&self, address: u64) -> Option<Vec<Frame>> {
@@ -173,5 +175,13 @@ fn code_symbol(
         size => start.saturating_add(size),
     };
     let rank = (symbol.size() == 0, !symbol.is_global());
-    (is_code && is_named && start < end).then_some((Symbol { start, end, name }, rank))
+    (is_code && is_named && start < end).then_some((
+        Symbol {
+            start,
+            end,
+            name,
+            demangled: OnceCell::new(),
+        },
+        rank,
+    ))
 }
