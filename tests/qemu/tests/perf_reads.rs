@@ -1,0 +1,189 @@
+//! Stock perf reads what `kpmu convert` writes. perf exits 0 on broken files, so these tests look
+//! at all that it prints.
+//!
+//! The logs are made up, for exact answers and for layouts that the test kernel does not have.
+
+#[allow(dead_code, reason = "the host program's tests use the rest")]
+#[path = "../../../cli/tests/host/common/elf.rs"]
+mod elf;
+#[allow(dead_code, reason = "the host program's tests use the rest")]
+#[path = "../../../cli/tests/host/common/log.rs"]
+mod log;
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use kpmu::wire::{Event, Lost, Map, Sample, Throttle};
+use qemu_tests::{assert_contains, folder, kpmu};
+
+use elf::Program;
+use log::{ALLOC, Log, MAIN, TICK, kernel};
+
+struct Converted(PathBuf);
+
+fn convert(mut log: Log, programs: &[&Program]) -> Converted {
+    let folder = folder();
+    fs::write(folder.join("serial.log"), log.end()).unwrap();
+    let mut command = Command::new(kpmu());
+    command.args(["convert", "serial.log"]).current_dir(&folder);
+    for (index, program) in [&log.kernel].iter().chain(programs).enumerate() {
+        let name = format!("{index}.elf");
+        fs::write(folder.join(&name), program.elf()).unwrap();
+        command.args(["--elf", &name]);
+    }
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    Converted(folder)
+}
+
+impl Converted {
+    /// What perf prints, with single spaces, and its warnings. It runs in another folder.
+    fn perf_with_warnings(&self, words: &str) -> (String, String) {
+        let mut perf = Command::new("perf");
+        perf.args(words.split(' '))
+            .arg("-i")
+            .arg(self.0.join("perf.data"));
+        perf.env("HOME", &self.0).env_remove("DEBUGINFOD_URLS");
+        let output = perf.output().expect("perf is installed");
+        assert!(output.status.success(), "{output:?}");
+        let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n";
+        let text = String::from_utf8_lossy(&output.stdout)
+            .lines()
+            .map(squeeze)
+            .collect();
+        (text, String::from_utf8_lossy(&output.stderr).into())
+    }
+
+    #[track_caller]
+    fn perf(&self, words: &str) -> String {
+        let (text, warnings) = self.perf_with_warnings(words);
+        assert_eq!(warnings, "");
+        text
+    }
+}
+
+#[test]
+fn report_and_script_name_low_high_and_relocated_kernels() {
+    let low = Program {
+        text: 0x10_0000,
+        ..kernel()
+    };
+    let with_build_id = Program {
+        build_id: Some([7; 20]),
+        ..kernel()
+    };
+    for (kernel, bias) in [(kernel(), 0), (with_build_id, 0x20_0000), (low, 0)] {
+        let mut log = Log::with_image(&kernel, &kernel.image(bias));
+        log.work([6, 3, 1], 30);
+        let data = convert(log, &[]);
+        let report = data.perf("report");
+        assert_contains(&report, "60.00% 60.00% init 0.elf [.] k::mm::alloc\n");
+        assert_contains(&report, "30.00% 30.00% init 0.elf [.] lib::sort\n");
+        assert_contains(&report, "30.00% 0.00% init 0.elf [.] k::sched::tick\n");
+        let script = data.perf("script");
+        assert!(
+            script.starts_with("init 1 [000] 0.001000: 1000 cycles:\n"),
+            "{script}"
+        );
+        assert_eq!(script.matches(" k::mm::alloc+0x8 ").count(), 180);
+    }
+}
+
+#[test]
+fn runs_from_four_cpus_come_out_in_time_order() {
+    let mut log = Log::of(&kernel());
+    for cpu in 0..4 {
+        log.time = cpu.into();
+        log.task(10 + cpu, 0, &format!("task{cpu}"));
+        (0..500).for_each(|_| log.sample_with(&[MAIN], |s| (s.cpu, s.task) = (cpu, 10 + cpu)));
+    }
+    let data = convert(log, &[]);
+    let report = data.perf("report --sort cpu,comm -g none");
+    for cpu in 0..4 {
+        assert_contains(&report, &format!("25.00% 25.00% 00{cpu} task{cpu}\n"));
+    }
+    assert_eq!(
+        data.perf("script -F cpu"),
+        "[000]\n[001]\n[002]\n[003]\n".repeat(500)
+    );
+    assert_eq!(data.perf("script -F cpu -C 3"), "[003]\n".repeat(500));
+}
+
+#[test]
+fn user_program_is_named_under_the_kernel() {
+    let program = Program {
+        links_kpmu: false,
+        ..Program::new(0x40_0000, &["user_main"])
+    };
+    let mut log = Log::of(&kernel());
+    let mut map = Map::new(7, program.text, 0x1000, "app");
+    map.identity = Some(program.identity(0));
+    log.map(&map);
+    log.task(3, 7, "app");
+    log.task(4, 7, "app-thread");
+    let (mut sample, user) = (Sample::new(log.at(ALLOC)), [program.text + 8]);
+    (sample.task, sample.user) = (4, &user);
+    log.raw(sample);
+    let script = convert(log, &[&program]).perf("script -F comm,ip,sym");
+    assert_eq!(script, "app-thread\n1048 k::mm::alloc\n1008 user_main\n\n");
+}
+
+#[test]
+fn events_losses_and_throttles_show_in_the_report() {
+    let mut log = Log::of(&kernel());
+    let mut event = Event::new(1, "my-probe", 1 << 30, 5);
+    event.model = true;
+    log.event(&event);
+    log.work([6, 3, 1], 30);
+    log.sample_with(&[MAIN, TICK], |sample| sample.event = 1);
+    log.encoder
+        .lost(&mut log.text, &Lost::new(1, 5, 6))
+        .unwrap();
+    for throttled in [true, false] {
+        log.encoder
+            .throttle(&mut log.text, &Throttle::new(0, 1, 9, throttled))
+            .unwrap();
+    }
+    let data = convert(log, &[]);
+    let report = data.perf("report");
+    assert_contains(&report, "Total Lost Samples: 6\n");
+    assert_contains(&report, "Samples: 1 of event 'my-probe(model)'");
+    let stats = data.perf("report --stats");
+    assert_contains(&stats, "\nTHROTTLE events: 1 ");
+    assert_contains(&stats, "\nUNTHROTTLE events: 1 ");
+}
+
+#[test]
+fn every_branch_of_a_low_or_higher_half_kernel_is_decoded() {
+    for text in [0x10_0000, kernel().text] {
+        let mut log = Log::of(&Program { text, ..kernel() });
+        log.trace(4999, false);
+        log.sample(&[MAIN]);
+        log.trace(50_000, false);
+        let script = convert(log, &[]).perf("script --itrace=b -F ip,sym,addr");
+        let branches = |from: &str, to: &str| {
+            let is_wanted =
+                |line: &&str| line.contains(&format!(" {from} => ")) && line.ends_with(to);
+            script.lines().filter(is_wanted).count()
+        };
+        assert_eq!(branches("k::mm::alloc", "k::mm::alloc"), 54_999);
+        assert_eq!(
+            (
+                branches("kmain", "k::mm::alloc"),
+                branches("k::mm::alloc", "kmain")
+            ),
+            (2, 2)
+        );
+    }
+}
+
+#[test]
+fn truncated_trace_gets_perfs_warning() {
+    let mut log = Log::of(&kernel());
+    log.trace(10, false);
+    log.trace(10, true);
+    let (report, warnings) = convert(log, &[]).perf_with_warnings("report");
+    assert_contains(&warnings, "AUX data lost 1 times out of 2!");
+    assert_contains(&report, "k::mm::alloc");
+}
