@@ -8,7 +8,7 @@ pub(super) const MAX_NUMBER: usize = 10;
 /// What a line has left for its header and records once the checksum is in.
 const CAPACITY: usize = MAX_PAYLOAD - 4;
 
-/// A line's payload while it is being filled.
+/// A line's payload, or a record's body, while it is being filled.
 ///
 /// Writing past the end only moves `len`, so a record is written blindly and checked once.
 #[derive(Debug)]
@@ -23,6 +23,22 @@ impl Writer {
             bytes: [0; CAPACITY],
             len: 0,
         }
+    }
+
+    /// The start of a record's body.
+    #[inline(never)]
+    pub fn of(numbers: &[u64]) -> Self {
+        let mut writer = Self::new();
+        writer.numbers(numbers);
+        writer
+    }
+
+    /// The bytes so far, and enough of `padding` for a multiple of four. Writing can go on after.
+    pub fn padded(&mut self, padding: u8) -> &[u8] {
+        let len = self.len;
+        (0..3).for_each(|_| self.byte(padding));
+        let padded = core::mem::replace(&mut self.len, len) & !3;
+        self.bytes.get(..padded).unwrap_or_default()
     }
 
     pub fn overflowed(&self) -> bool {

@@ -80,20 +80,22 @@ impl Encoder {
     pub fn stream(&mut self, sink: &mut dyn Write, stream: &Stream) -> fmt::Result {
         let (arch, cpus) = (stream.arch.0.into(), stream.cpus.into());
         let fields = [arch, cpus, stream.ticks_per_second, stream.boot];
-        self.plain(sink, kind::STREAM, &fields, None, None)
+        self.plain(sink, kind::STREAM, &fields)
     }
 
     /// Describes the kernel's image.
     pub fn image(&mut self, sink: &mut dyn Write, image: &Image<'_>) -> fmt::Result {
-        let identity = Some(&image.identity);
-        self.plain(sink, kind::IMAGE, &[image.anchor], None, identity)
+        let mut body = Writer::of(&[image.anchor]);
+        write_identity(&mut body, &image.identity);
+        self.add(sink, kind::IMAGE, &body)
     }
 
     /// Places another image in an address space.
     pub fn map(&mut self, sink: &mut dyn Write, map: &Map<'_>) -> fmt::Result {
-        let fields = [map.space.into(), map.start, map.len, map.bias];
-        let (name, identity) = (Some(map.name), Some(&map.identity));
-        self.plain(sink, kind::MAP, &fields, name, identity)
+        let mut body = Writer::of(&[map.space.into(), map.start, map.len, map.bias]);
+        body.name(map.name);
+        write_identity(&mut body, &map.identity);
+        self.add(sink, kind::MAP, &body)
     }
 
     /// Describes an event.
@@ -108,20 +110,22 @@ impl Encoder {
             | when(event.clock, flag::EVENT_CLOCK)
             | when(event.branch_trace, flag::EVENT_BRANCH_TRACE);
         let (id, perf_type) = (event.id.into(), event.kind.into());
-        let fields = [flags, id, perf_type, event.config, rate];
-        self.plain(sink, kind::EVENT, &fields, Some(event.name), None)
+        let mut body = Writer::of(&[flags, id, perf_type, event.config, rate]);
+        body.name(event.name);
+        self.add(sink, kind::EVENT, &body)
     }
 
     /// Names a task.
     pub fn task(&mut self, sink: &mut dyn Write, task: &Task<'_>) -> fmt::Result {
-        let fields = [task.id.into(), task.space.into()];
-        self.plain(sink, kind::TASK, &fields, Some(task.name), None)
+        let mut body = Writer::of(&[task.id.into(), task.space.into()]);
+        body.name(task.name);
+        self.add(sink, kind::TASK, &body)
     }
 
     /// Reports lost samples.
     pub fn lost(&mut self, sink: &mut dyn Write, lost: &Lost) -> fmt::Result {
         let fields = [lost.cpu.into(), lost.time, lost.count];
-        self.plain(sink, kind::LOST, &fields, None, None)
+        self.plain(sink, kind::LOST, &fields)
     }
 
     /// Reports that an event was throttled or unthrottled.
@@ -131,7 +135,7 @@ impl Encoder {
             false => kind::UNTHROTTLE,
         };
         let fields = [throttle.event.into(), throttle.cpu.into(), throttle.time];
-        self.plain(sink, kind, &fields, None, None)
+        self.plain(sink, kind, &fields)
     }
 
     /// Writes a sample.
@@ -146,9 +150,7 @@ impl Encoder {
                 frames: 0,
             };
         }
-        if self.ended {
-            self.flush(sink)?;
-        }
+        self.make_room(sink, 0)?;
         let path = Path::of(sample);
         // Every second turn at the least starts on an empty line, and so sends some frames.
         loop {
@@ -178,10 +180,9 @@ impl Encoder {
             | when(trace.snapshot, flag::TRACE_SNAPSHOT);
         let (event, cpu, task) = (trace.event.into(), trace.cpu.into(), trace.task.into());
         loop {
-            if self.ended || self.payload.room() < MIN_TRACE {
-                self.flush(sink)?;
-            }
-            let length = self.open(kind::TRACE);
+            self.make_room(sink, MIN_TRACE)?;
+            self.open(kind::TRACE);
+            let length = self.payload.placeholder();
             self.payload.numbers(&[flags, event, cpu, task, trace.time]);
             let exhausted = fill_with_branches(&mut self.payload, branches);
             self.payload.set_length(length);
@@ -194,7 +195,7 @@ impl Encoder {
     /// Ends the recording and flushes. The next record starts a new recording.
     pub fn end(&mut self, sink: &mut dyn Write) -> fmt::Result {
         if !self.ended {
-            self.plain(sink, kind::END, &[], None, None)?;
+            self.plain(sink, kind::END, &[])?;
             self.ended = true;
         }
         self.flush(sink)
@@ -206,12 +207,7 @@ impl Encoder {
         if !self.is_pending() {
             return Ok(());
         }
-        let mut padded = self.payload.len;
-        while padded % 4 != 0 {
-            self.payload.set(padded, kind::PADDING);
-            padded = padded.wrapping_add(1);
-        }
-        line::write(sink, self.payload.bytes.get(..padded).unwrap_or_default())?;
+        line::write(sink, self.payload.padded(kind::PADDING))?;
         self.payload.len = 0;
         self.previous = Previous::NONE;
         self.tree.truncate(0);
@@ -224,56 +220,39 @@ impl Encoder {
         Ok(())
     }
 
-    /// Starts a record, and its line if need be. Says where the record's length goes.
+    /// Starts a record, and its line if need be.
     #[inline(never)]
-    fn open(&mut self, kind: u8) -> usize {
+    fn open(&mut self, kind: u8) {
         if !self.is_pending() {
             self.payload.numbers(&[self.recording.into(), self.number]);
         }
         self.payload.byte(kind);
-        self.payload.placeholder()
     }
 
-    /// Finishes a record, or takes the line back to `start` if the record does not fit.
-    fn close(&mut self, start: usize, length: usize) -> bool {
-        let fits = !self.payload.overflowed();
-        self.payload.set_length(length);
-        if !fits {
-            self.payload.len = start;
-        }
-        fits
+    /// Writes a record of numbers alone.
+    #[inline(never)]
+    fn plain(&mut self, sink: &mut dyn Write, kind: u8, fields: &[u64]) -> fmt::Result {
+        self.add(sink, kind, &Writer::of(fields))
     }
 
     /// Writes a record that shares nothing with others. The largest of them fits an empty line.
     #[inline(never)]
-    fn plain(
-        &mut self,
-        sink: &mut dyn Write,
-        kind: u8,
-        fields: &[u64],
-        name: Option<&str>,
-        identity: Option<&Option<Identity<'_>>>,
-    ) -> fmt::Result {
-        if self.ended {
-            self.flush(sink)?;
-        }
-        loop {
-            let start = self.payload.len;
-            let length = self.open(kind);
-            self.payload.numbers(fields);
-            if let Some(name) = name {
-                self.payload.name(name);
-            }
-            if let Some(identity) = identity {
-                write_identity(&mut self.payload, identity);
-            }
-            if self.close(start, length) || start == 0 {
-                return Ok(());
-            }
-            self.flush(sink)?;
+    fn add(&mut self, sink: &mut dyn Write, kind: u8, body: &Writer) -> fmt::Result {
+        self.make_room(sink, 2 + body.len)?;
+        self.open(kind);
+        self.payload.counted(&body.bytes, body.len);
+        Ok(())
+    }
+
+    fn make_room(&mut self, sink: &mut dyn Write, bytes: usize) -> fmt::Result {
+        match self.ended || self.payload.room() < bytes {
+            true => self.flush(sink),
+            false => Ok(()),
         }
     }
 
+    /// Writes the sample if it fits the waiting line.
+    #[inline(never)]
     fn try_sample<W: Word>(&mut self, sample: &Sample<'_, W>, path: &Path<'_, W>) -> bool {
         let (start, nodes, previous) = (self.payload.len, self.tree.len(), self.previous);
         let carried = self.carried.frames.min(path.callers());
@@ -281,7 +260,8 @@ impl Encoder {
             != (previous.event, previous.cpu, previous.task);
         let new_period = sample.period != previous.period;
 
-        let length = self.open(kind::SAMPLE);
+        self.open(kind::SAMPLE);
+        let length = self.payload.placeholder();
         let out = &mut self.payload;
         out.number(
             when(sample.user_mode, flag::SAMPLE_USER_MODE)
@@ -304,8 +284,9 @@ impl Encoder {
             out.number(carried as u64);
         }
         self.write_path(path, carried);
+        self.payload.set_length(length);
 
-        let fits = self.close(start, length);
+        let fits = !self.payload.overflowed();
         if fits {
             self.previous = Previous {
                 event: sample.event,
@@ -315,12 +296,14 @@ impl Encoder {
                 period: sample.period,
             };
         } else {
+            self.payload.len = start;
             self.tree.truncate(nodes);
         }
         fits
     }
 
     /// Names the longest known part of the path from `depth` on, and spells out the rest.
+    #[inline(never)]
     fn write_path<W: Word>(&mut self, path: &Path<'_, W>, mut depth: usize) {
         let mut node = ROOT;
         while let Some(child) = path.get(depth).and_then(|at| self.tree.child(node, at)) {
@@ -340,9 +323,11 @@ impl Encoder {
     }
 
     /// Fills an empty line with the next outer frames of a sample that does not fit one.
+    #[inline(never)]
     fn carry_frames<W: Word>(&mut self, path: &Path<'_, W>) {
         let Carried { cpu, time, frames } = self.carried;
-        let length = self.open(kind::FRAMES);
+        self.open(kind::FRAMES);
+        let length = self.payload.placeholder();
         self.payload.numbers(&[cpu.into(), time, frames as u64]);
         let count = self.payload.placeholder();
         let mut base = 0;

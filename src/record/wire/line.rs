@@ -8,8 +8,8 @@ use super::{MAX_LINE, MAX_PAYLOAD, VERSION};
 
 /// Starts a line of every version. `~`, `,` and `;` are not among the [`DIGITS`].
 const MARKER: &[u8] = b"~kpmu";
-pub(super) const PREFIX: &[u8] = b"~kpmu1,";
-pub(super) const SUFFIX: &[u8] = b";\n";
+pub(super) const PREFIX: &[u8; 7] = b"~kpmu1,";
+pub(super) const SUFFIX: &[u8; 2] = b";\n";
 
 /// Z85 has no space, quote or backslash, so a line survives shells and JSON logs too.
 const DIGITS: &[u8; 85] =
@@ -66,35 +66,30 @@ fn crc32<const N: usize>(table: &[u32; N], bytes: &[u8]) -> u32 {
 /// Writes `payload`, a whole number of four-byte groups, as one line.
 pub(super) fn write(sink: &mut dyn fmt::Write, payload: &[u8]) -> fmt::Result {
     let mut text = [0; MAX_LINE];
-    let mut len = 0;
-    let mut append = |characters: &[u8]| {
-        for &character in characters {
-            if let Some(slot) = text.get_mut(len) {
-                *slot = character;
-                len += 1;
-            }
+    let mut line = || {
+        let (prefix, mut rest) = text.split_first_chunk_mut()?;
+        *prefix = *PREFIX;
+        for group in payload.chunks_exact(4) {
+            rest = put_digits(rest, u32::from_be_bytes(group.try_into().ok()?));
         }
+        let (suffix, rest) =
+            put_digits(rest, crc32(&SMALL_CRC, payload)).split_first_chunk_mut()?;
+        *suffix = *SUFFIX;
+        Some(MAX_LINE - rest.len())
     };
-    append(PREFIX);
-    let mut rest = payload;
-    while let Some((&group, after)) = rest.split_first_chunk() {
-        append(&to_digits(u32::from_be_bytes(group)));
-        rest = after;
-    }
-    append(&to_digits(crc32(&SMALL_CRC, payload)));
-    append(SUFFIX);
-    let line = text.get(..len).unwrap_or_default();
+    let line = line().and_then(|len| text.get(..len)).ok_or(fmt::Error)?;
     sink.write_str(core::str::from_utf8(line).map_err(|_| fmt::Error)?)
 }
 
+/// Starts `text` with the five digits of `value`, and gives the rest.
 #[inline(never)]
-fn to_digits(mut value: u32) -> [u8; 5] {
-    let mut digits = [0; 5];
+fn put_digits(text: &mut [u8], mut value: u32) -> &mut [u8] {
+    let (digits, rest) = text.split_at_mut_checked(5).unwrap_or_default();
     for digit in digits.iter_mut().rev() {
         *digit = DIGITS.get(value as usize % 85).copied().unwrap_or(0);
         value /= 85;
     }
-    digits
+    rest
 }
 
 #[inline]
@@ -226,7 +221,9 @@ mod tests {
 
     #[test]
     fn digits_match_the_z85_test_vector() {
-        assert_eq!(&to_digits(0x864f_d26f), b"Hello");
+        let mut text = [0; 5];
+        put_digits(&mut text, 0x864f_d26f);
+        assert_eq!(&text, b"Hello");
         assert_eq!(from_digits(b"World"), Some(0xb559_f75b));
         assert_eq!(from_digits(b"#####"), None);
     }
