@@ -138,7 +138,9 @@ fn has_code_in(elf: &Elf, map: &Map) -> bool {
 
 fn judge(elf: &Elf, identity: Option<&Identity>, bias: u64) -> Verdict {
     match identity {
-        None => Verdict::CannotTell("the log gives neither a build id nor a hash for it"),
+        None => Verdict::CannotTell(
+            "the log gives no build id or hash for it (see `kpmu::wire::Identity`)",
+        ),
         Some(Identity::BuildId(ran)) => match elf.build_id {
             Some(id) if id == ran || id.get(..32) == Some(ran) => Verdict::Same,
             Some(id) => Verdict::Differs(format!("its build id is {}, not {}", hex(id), hex(ran))),
