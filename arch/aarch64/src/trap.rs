@@ -1,0 +1,137 @@
+//! The exception vectors and their handlers.
+//!
+//! The two interrupts that take samples neither fault nor switch tasks. So they save only what a
+//! call may change, and leave the return state in its system registers.
+
+use crate::registers::isb;
+use crate::{gic, pmu, timer};
+use core::arch::global_asm;
+use kpmu_kernel::trap::{self, Trap};
+use kpmu_kernel::{cpu, paging, time, user};
+
+const SYSTEM_CALL: u64 = 0x15;
+const DATA_ABORT_FROM_USER: u64 = 0x24;
+const DATA_ABORT: u64 = 0x25;
+const ABORT_ON_WRITE: u64 = 1 << 6;
+
+/// What every trap pushes.
+#[repr(C)]
+struct Scratch {
+    x: [u64; 19],
+    lr: usize,
+}
+
+/// What the other traps push in all. `fp` and `pc` form a frame record, so a callchain runs from
+/// a handler on into the code that it interrupted.
+#[repr(C)]
+struct Frame {
+    fp: usize,
+    pc: usize,
+    state: u64,
+    user_sp: usize,
+    scratch: Scratch,
+}
+
+global_asm!(
+    include_str!("vectors.s"),
+    scratch_size = const size_of::<Scratch>(),
+    pmu_id = const gic::PMU,
+    sample_timer_id = const gic::SAMPLE_TIMER,
+    pmu_interrupt = sym pmu_interrupt,
+    sample_interrupt = sym sample_interrupt,
+    interrupt = sym interrupt,
+    exception = sym exception,
+    unexpected = sym unexpected,
+);
+
+pub fn install() {
+    unsafe extern "C" {
+        static vectors: u8;
+    }
+    // SAFETY: the table is aligned, and has all sixteen entries.
+    unsafe { msr!("vbar_el1", &raw const vectors) };
+    isb();
+}
+
+impl Scratch {
+    #[inline(always)]
+    fn trap(&self, pc: usize, fp: usize, user: bool) -> Trap {
+        let sp = match user {
+            true => mrs!("sp_el0", pure, readonly) as usize,
+            false => (&raw const *self).addr() + size_of::<Self>(),
+        };
+        let lr = Some(self.lr);
+        Trap {
+            pc,
+            fp,
+            sp,
+            lr,
+            user,
+        }
+    }
+}
+
+impl Frame {
+    #[inline(always)]
+    fn trap(&self) -> Trap {
+        let level = self.state & 0b1100;
+        self.scratch.trap(self.pc, self.fp, level == 0)
+    }
+}
+
+#[inline(always)]
+fn return_address() -> usize {
+    mrs!("elr_el1", pure, readonly) as usize
+}
+
+extern "C" fn pmu_interrupt(scratch: &Scratch, fp: usize, user: bool) {
+    pmu::interrupt(&scratch.trap(return_address(), fp, user));
+    gic::end_of_interrupt(gic::PMU);
+}
+
+extern "C" fn sample_interrupt(scratch: &Scratch, fp: usize, user: bool) {
+    timer::set_sample_deadline(timer::NEVER);
+    time::sample(&scratch.trap(return_address(), fp, user));
+    isb();
+    gic::end_of_interrupt(gic::SAMPLE_TIMER);
+}
+
+extern "C" fn interrupt(frame: &Frame, id: u64) {
+    let trap = frame.trap();
+    match id {
+        gic::TIMER => {
+            time::interrupt(&trap);
+            pmu::after_timer();
+            isb();
+            gic::end_of_interrupt(id);
+        }
+        gic::IPI => {
+            gic::end_of_interrupt(id);
+            cpu::interrupt();
+        }
+        // The line fell again before the CPU took the interrupt.
+        _ => {}
+    }
+    trap::leave(&trap);
+}
+
+extern "C" fn exception(frame: &Frame) {
+    let (trap, syndrome) = (frame.trap(), mrs!("esr_el1"));
+    match (syndrome >> 26) & 0x3f {
+        DATA_ABORT | DATA_ABORT_FROM_USER => {
+            let address = mrs!("far_el1") as usize;
+            paging::fault(&trap, address, syndrome & ABORT_ON_WRITE != 0);
+        }
+        SYSTEM_CALL => user::system_call(&trap, frame.scratch.x[0], frame.scratch.x[1]),
+        _ => unexpected(),
+    }
+    trap::leave(&trap);
+}
+
+extern "C" fn unexpected() -> ! {
+    let syndrome = mrs!("esr_el1");
+    panic!(
+        "exception with syndrome {syndrome:#x} at {:#x}",
+        return_address()
+    );
+}
