@@ -2,4 +2,5 @@
 
 pub mod armv8;
 pub mod clock;
+pub mod sbi;
 pub mod soft;

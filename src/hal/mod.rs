@@ -1,4 +1,5 @@
 //! The buses through which backends reach registers, and their native forms.
 
+pub mod sbi;
 pub mod sysreg;
 pub mod x86;

@@ -1,0 +1,303 @@
+//! The counters of a hart, and who has them.
+
+use super::events::{self, CYCLES, EventSet, INSTRUCTIONS};
+use super::firmware::{Firmware, Info, Selection};
+use crate::Error;
+use crate::hal::sbi::SbiBus;
+use crate::pmu::{Index, Width};
+
+/// A call names its counters in one 64-bit mask.
+const MAX_COUNTERS: usize = 64;
+
+const CYCLE_CSR: u8 = 0;
+const INSTRET_CSR: u8 = 2;
+
+/// The kinds of counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Class {
+    /// `cycle` or `instret`. It cannot filter or interrupt, and others rely on it, so it is never
+    /// stopped or written. Any number of events can share it.
+    Fixed,
+    /// An `hpmcounter`, which serves one event.
+    Programmable,
+    /// A number in the firmware. Counters of the same event would share it, so the events share
+    /// one counter.
+    Firmware,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Counter {
+    pub(super) class: Class,
+    /// The number of its CSR, less 0xC00.
+    pub(super) csr: u8,
+    pub(super) bits: u8,
+    pub(super) owner: Index,
+    users: u16,
+    /// The code of the event that a firmware counter has.
+    code: u16,
+}
+
+impl Counter {
+    const FIRMWARE: Self = Self {
+        class: Class::Firmware,
+        csr: 0,
+        bits: 64,
+        owner: Index::NONE,
+        users: 0,
+        code: 0,
+    };
+
+    fn from_info(info: Info) -> Option<Self> {
+        let Info::Hardware { csr, bits } = info else {
+            return Some(Self::FIRMWARE);
+        };
+        let class = match csr {
+            0xc00 | 0xc02 => Class::Fixed,
+            0xc03..=0xc1f => Class::Programmable,
+            _ => return None,
+        };
+        Some(Self {
+            class,
+            csr: csr as u8,
+            bits,
+            ..Self::FIRMWARE
+        })
+    }
+
+    #[inline]
+    pub(super) fn width(&self) -> Width {
+        Width::new(self.bits.into())
+    }
+}
+
+/// The numbers of the counters in a mask.
+pub(super) fn each(mut mask: u64) -> impl Iterator<Item = u8> {
+    core::iter::from_fn(move || {
+        let lowest = (mask != 0).then(|| mask.trailing_zeros() as u8);
+        mask &= mask.wrapping_sub(1);
+        lowest
+    })
+}
+
+#[inline]
+pub(super) fn bit(counter: u8) -> u64 {
+    1 << (counter % 64)
+}
+
+/// Every counter, by the firmware's numbers. The other fields are masks of them.
+#[derive(Debug)]
+pub(super) struct Counters {
+    all: [Counter; MAX_COUNTERS],
+    cycle: u64,
+    instret: u64,
+    pub(super) programmable: u64,
+    pub(super) firmware: u64,
+    /// Those that the firmware has given us. A fixed one is never given back.
+    taken: u64,
+}
+
+impl Counters {
+    /// The numbering may have holes, and a mask that names one is refused.
+    pub(super) fn discover(firmware: &mut Firmware<impl SbiBus>) -> Self {
+        let mut counters = Self {
+            all: [Counter::FIRMWARE; MAX_COUNTERS],
+            cycle: 0,
+            instret: 0,
+            programmable: 0,
+            firmware: 0,
+            taken: 0,
+        };
+        for number in 0..firmware.counter_count().min(MAX_COUNTERS as u64) as u8 {
+            let Some(counter) = firmware.info(number).and_then(Counter::from_info) else {
+                continue;
+            };
+            *counters.get_mut(number) = counter;
+            match (counter.class, counter.csr) {
+                (Class::Fixed, CYCLE_CSR) => counters.cycle = bit(number),
+                (Class::Fixed, INSTRET_CSR) => counters.instret = bit(number),
+                (Class::Firmware, _) => counters.firmware |= bit(number),
+                _ => counters.programmable |= bit(number),
+            }
+        }
+        counters
+    }
+
+    #[inline]
+    pub(super) fn get(&self, number: u8) -> &Counter {
+        #[expect(clippy::indexing_slicing, reason = "the remainder is in range")]
+        &self.all[usize::from(number) % MAX_COUNTERS]
+    }
+
+    #[inline]
+    pub(super) fn get_mut(&mut self, number: u8) -> &mut Counter {
+        #[expect(clippy::indexing_slicing, reason = "the remainder is in range")]
+        &mut self.all[usize::from(number) % MAX_COUNTERS]
+    }
+
+    pub(super) fn hardware(&self) -> u64 {
+        self.cycle | self.instret | self.programmable
+    }
+
+    /// The fixed counter of an event as a mask, which is 0 if it has none.
+    pub(super) fn fixed_for(&self, event: u32) -> u64 {
+        match event {
+            CYCLES => self.cycle,
+            INSTRUCTIONS => self.instret,
+            _ => 0,
+        }
+    }
+
+    /// The counters that the firmware can set to an event.
+    fn pool_for(&self, event: u32) -> u64 {
+        match events::is_firmware(event) {
+            true => self.firmware,
+            false => self.programmable,
+        }
+    }
+
+    /// Frees every counter but the fixed ones, whoever had it.
+    pub(super) fn reset(&mut self, firmware: &mut Firmware<impl SbiBus>) {
+        each(self.programmable | self.firmware).for_each(|number| firmware.free(number));
+        for counter in &mut self.all {
+            (counter.owner, counter.users) = (Index::NONE, 0);
+        }
+        self.taken = 0;
+    }
+
+    /// The events that programmable and firmware counters can count.
+    ///
+    /// No call lists them, and a refusal means "no such event" only while all counters are free.
+    pub(super) fn find_events(&mut self, firmware: &mut Firmware<impl SbiBus>) -> EventSet {
+        let mut found = EventSet::default();
+        for event in events::defined() {
+            let what = Selection {
+                event,
+                ..Selection::default()
+            };
+            if self.try_out(firmware, what).is_ok() {
+                found.insert(event);
+            }
+        }
+        found
+    }
+
+    /// Takes a counter for an event and gives it back.
+    pub(super) fn try_out(
+        &mut self,
+        firmware: &mut Firmware<impl SbiBus>,
+        what: Selection,
+    ) -> Result<(), Error> {
+        let number = self.take_from_pool(firmware, what)?;
+        self.give_back(firmware, number);
+        Ok(())
+    }
+
+    /// Finds a counter of this class for an event. One that is shared is left running.
+    #[inline]
+    pub(super) fn acquire(
+        &mut self,
+        firmware: &mut Firmware<impl SbiBus>,
+        class: Class,
+        what: Selection,
+    ) -> Result<u8, Error> {
+        match class {
+            Class::Fixed => self.share_fixed(firmware, what),
+            Class::Programmable => self.take_from_pool(firmware, what),
+            Class::Firmware => self.share_firmware(firmware, what),
+        }
+    }
+
+    /// Undoes [`acquire`](Self::acquire). It stops a counter that nobody needs any more.
+    #[inline]
+    pub(super) fn release(&mut self, firmware: &mut Firmware<impl SbiBus>, number: u8) {
+        let counter = self.get_mut(number);
+        counter.users = counter.users.saturating_sub(1);
+        if counter.class != Class::Fixed && counter.users == 0 {
+            self.give_back(firmware, number);
+        }
+    }
+
+    fn give_back(&mut self, firmware: &mut Firmware<impl SbiBus>, number: u8) {
+        firmware.free(number);
+        self.get_mut(number).owner = Index::NONE;
+        self.taken &= !bit(number);
+    }
+
+    fn share_fixed(
+        &mut self,
+        firmware: &mut Firmware<impl SbiBus>,
+        what: Selection,
+    ) -> Result<u8, Error> {
+        let mask = self.fixed_for(what.event);
+        let number = each(mask).next().ok_or(Error::NoSuchEvent)?;
+        if self.taken & mask == 0 {
+            // A hypervisor provides the counter only once it is asked to. If it answers that
+            // the counter is taken, it has been asked before.
+            self.configure(firmware, mask, what)?;
+            firmware.keep_running(number)?;
+            self.taken |= mask;
+        }
+        Ok(number)
+    }
+
+    fn share_firmware(
+        &mut self,
+        firmware: &mut Firmware<impl SbiBus>,
+        what: Selection,
+    ) -> Result<u8, Error> {
+        let code = what.event as u16;
+        let running = each(self.firmware & self.taken).find(|&n| self.get(n).code == code);
+        let number = match running {
+            Some(number) => number,
+            None => {
+                let number = self.take_from_pool(firmware, what)?;
+                (firmware.start(number, 0)).inspect_err(|_| self.give_back(firmware, number))?;
+                number
+            }
+        };
+        let counter = self.get_mut(number);
+        (counter.code, counter.users) = (code, counter.users.saturating_add(1));
+        Ok(number)
+    }
+
+    fn take_from_pool(
+        &mut self,
+        firmware: &mut Firmware<impl SbiBus>,
+        what: Selection,
+    ) -> Result<u8, Error> {
+        let pool = self.pool_for(what.event);
+        let free = pool & !self.taken;
+        match self.configure(firmware, free, what)? {
+            Some(number) => {
+                self.taken |= bit(number);
+                Ok(number)
+            }
+            None if free == pool => Err(Error::NoSuchEvent),
+            None => Err(Error::NoCounter),
+        }
+    }
+
+    /// Has the firmware set up one of the counters in `mask`.
+    fn configure(
+        &mut self,
+        firmware: &mut Firmware<impl SbiBus>,
+        mask: u64,
+        what: Selection,
+    ) -> Result<Option<u8>, Error> {
+        if mask == 0 {
+            return Ok(None);
+        }
+        let given = firmware.configure(mask, what)?;
+        let Some(number @ ..64) = given.and_then(|number| u8::try_from(number).ok()) else {
+            return Ok(None);
+        };
+        if mask & bit(number) != 0 {
+            return Ok(Some(number));
+        }
+        // OpenSBI falls back on a fixed counter, whatever the mask says.
+        if (self.programmable | self.firmware) & !self.taken & bit(number) != 0 {
+            firmware.free(number);
+        }
+        Ok(None)
+    }
+}
