@@ -80,7 +80,7 @@ impl Machine {
         self
     }
 
-    /// Adds arguments for QEMU, such as `["-M", "gic-version=3"]`.
+    /// Adds arguments for QEMU, such as `["-m", "512"]`.
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         let args = args.into_iter().map(|arg| arg.as_ref().into());
         self.extra.extend(args);
@@ -120,7 +120,7 @@ impl Machine {
                  -device isa-debug-exit,iobase=0xf4,iosize=4",
                 "max",
             ),
-            Arch::Aarch64 => ("-M virt -semihosting", "max"),
+            Arch::Aarch64 => ("-M virt,gic-version=3 -semihosting", "max"),
             Arch::Riscv64 => ("-M virt", "rv64,sscofpmf=true"),
         };
         let (accelerator, cpu) = match self.clock {
@@ -131,7 +131,12 @@ impl Machine {
         let common = "-m 256 -nic none -display none -monitor none -serial stdio -no-reboot";
         let mut qemu = Command::new(format!("qemu-system-{}", self.arch));
         qemu.args([board, accelerator, common].join(" ").split_whitespace());
-        qemu.args(["-cpu", self.cpu.as_deref().unwrap_or(cpu)]);
+        let mut cpu = self.cpu.as_deref().unwrap_or(cpu).to_owned();
+        if self.arch == Arch::Aarch64 && self.clock != Clock::Kvm {
+            // At 1 GHz, the kernel's clock gains one for each instruction.
+            cpu += ",cntfrq=1000000000";
+        }
+        qemu.args(["-cpu", &cpu]);
         qemu.args(["-smp", &self.smp.to_string()]).args(&self.extra);
         qemu
     }

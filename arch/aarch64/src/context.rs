@@ -76,3 +76,16 @@ pub extern "C" fn count_down(turns: u64) {
         "ret",
     )
 }
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+pub extern "C" fn count_down_astray(turns: u64, fp: usize) {
+    naked_asm!(
+        "mov x2, x29",
+        "mov x29, x1",
+        "2: subs x0, x0, 1",
+        "b.ne 2b",
+        "mov x29, x2",
+        "ret"
+    )
+}

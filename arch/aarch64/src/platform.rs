@@ -137,4 +137,8 @@ unsafe impl Platform for Virt {
     fn count_down(&self, turns: u64) {
         context::count_down(turns);
     }
+
+    fn count_down_astray(&self, turns: u64, fp: usize) {
+        context::count_down_astray(turns, fp);
+    }
 }

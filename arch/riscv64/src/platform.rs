@@ -1,0 +1,131 @@
+//! The machine, as the portable kernel sees it.
+
+use crate::registers::INTERRUPTS_OPEN;
+use crate::{console, context, firmware, local, memory};
+use core::arch::asm;
+use core::sync::atomic::Ordering::Relaxed;
+use kpmu_kernel::cpu::Cpu;
+use kpmu_kernel::paging::{Access, Page};
+use kpmu_kernel::{Exit, Extension, Platform};
+
+struct Virt;
+
+kpmu_kernel::platform!(Virt);
+
+// SAFETY: each method does what the trait says, as the modules that it calls explain.
+unsafe impl Platform for Virt {
+    fn name(&self) -> &'static str {
+        "riscv64"
+    }
+
+    fn extensions(&self) -> &'static [&'static Extension] {
+        crate::EXTENSIONS
+    }
+
+    fn write_console(&self, bytes: &[u8]) {
+        console::write(bytes);
+    }
+
+    fn read_console(&self) -> Option<u8> {
+        console::read()
+    }
+
+    fn exit(&self, status: Exit) -> ! {
+        self.mask_interrupts();
+        firmware::exit(status as u32)
+    }
+
+    #[inline(always)]
+    fn now(&self) -> u64 {
+        csrr!("time") as u64
+    }
+
+    #[inline(always)]
+    fn clock_hz(&self) -> u64 {
+        firmware::clock_hz()
+    }
+
+    #[inline(always)]
+    fn set_timer(&self, deadline: u64) {
+        sbi_rt::set_timer(deadline);
+    }
+
+    #[inline(always)]
+    fn mask_interrupts(&self) -> bool {
+        let status: usize;
+        // SAFETY: masking interrupts breaks nothing.
+        unsafe {
+            asm!("csrrci {}, sstatus, {}", out(reg) status, const INTERRUPTS_OPEN, options(nostack))
+        };
+        status & INTERRUPTS_OPEN != 0
+    }
+
+    #[inline(always)]
+    unsafe fn unmask_interrupts(&self) {
+        // SAFETY: the caller masked them.
+        unsafe { asm!("csrsi sstatus, {}", const INTERRUPTS_OPEN, options(nostack)) };
+    }
+
+    fn wait_for_interrupt(&self) {
+        // SAFETY: the caller expects a handler to run. A masked interrupt ends `wfi` too.
+        unsafe { asm!("wfi", "csrsi sstatus, {0}", "csrci sstatus, {0}", const INTERRUPTS_OPEN) };
+    }
+
+    fn cpu_count(&self) -> usize {
+        firmware::cpu_count()
+    }
+
+    #[inline(always)]
+    fn this_cpu(&self) -> &'static Cpu {
+        local::portable()
+    }
+
+    unsafe fn start_cpu(&self, id: usize, stack_top: usize) {
+        // SAFETY: the caller's promises are the ones needed.
+        unsafe { firmware::start_cpu(id, stack_top) }
+    }
+
+    fn stop_cpu(&self) -> ! {
+        firmware::stop_cpu()
+    }
+
+    fn interrupt_cpu(&self, id: usize) {
+        firmware::send_ipi(id);
+    }
+
+    unsafe fn prepare_stack(&self, top: usize, entry: extern "C" fn() -> !) -> usize {
+        // SAFETY: the caller's promise is the one needed.
+        unsafe { context::prepare(top, entry) }
+    }
+
+    #[inline(always)]
+    unsafe fn switch_stack(&self, save: *mut usize, resume: usize, top: usize) {
+        local::this().kernel_stack.store(top, Relaxed);
+        // SAFETY: the caller's promises are the ones needed.
+        unsafe { context::switch(save, resume) }
+    }
+
+    #[inline(always)]
+    fn page_entry(&self, page: *const Page, access: Access) -> u64 {
+        memory::page_entry(page, access)
+    }
+
+    #[inline(always)]
+    fn flush_tlb(&self, address: Option<usize>) {
+        memory::flush_tlb(address);
+    }
+
+    unsafe fn enter_user(&self, entry: usize, stack_top: usize, argument: u64) -> ! {
+        // SAFETY: the caller's promises are the ones needed.
+        unsafe { context::enter_user(entry, stack_top, argument) }
+    }
+
+    #[inline(always)]
+    fn count_down(&self, turns: u64) {
+        context::count_down(turns);
+    }
+
+    fn count_down_astray(&self, turns: u64, fp: usize) {
+        context::count_down_astray(turns, fp);
+    }
+}

@@ -1,0 +1,144 @@
+//! The SBI's counters, kept clear of what QEMU 7.2 gets wrong.
+
+use crate::context;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use kpmu::backend::sbi::Sbi;
+use kpmu::hal::sbi::{NativeSbi, SbiBus};
+use kpmu::pmu::ReadCounter;
+use kpmu_kernel::trap::Trap;
+use kpmu_kernel::{println, time};
+
+const PMU: u32 = 0x50_4d55;
+const CONFIG_MATCHING: u32 = 2;
+const START: u32 = 3;
+const STOP: u32 = 4;
+const STOP_AND_FREE: u64 = 1;
+const SKIP_USER_OR_KERNEL: u64 = 3 << 5;
+const NOT_SUPPORTED: i64 = -2;
+
+/// The numbers that OpenSBI gives to `cycle` and `instret`, as a mask.
+const FIXED_COUNTERS: u64 = 0b101;
+const CYCLES: u64 = 1;
+const INSTRUCTIONS: u64 = 2;
+const CACHE_EVENTS: core::ops::Range<u64> = 0x1_0000..0x2_0000;
+
+/// A counter that starts nearer to its wrap than this is there to take samples.
+const SAMPLING_RUN: u64 = 1 << 40;
+
+/// Whether the clock gains a nanosecond for each instruction, as under `-icount shift=0`.
+static IS_COUNTED: AtomicBool = AtomicBool::new(false);
+
+/// The native bus, less the calls that QEMU would get wrong.
+pub struct Bus {
+    native: NativeSbi,
+    /// The event on each counter but the fixed ones, or 0.
+    events: [u32; 64],
+}
+
+impl Bus {
+    fn event_on(&mut self, counter: u64) -> &mut u32 {
+        &mut self.events[counter as usize % 64]
+    }
+
+    fn configure(&mut self, arguments: [u64; 5]) -> Result<u64, i64> {
+        let [_, mask, flags, event, _] = arguments;
+        // A second counter for an event would stand still. This way the events take turns.
+        if mask & !FIXED_COUNTERS != 0 && self.events.contains(&(event as u32)) {
+            return Err(NOT_SUPPORTED);
+        }
+        if matches!(event, CYCLES | INSTRUCTIONS) && flags & SKIP_USER_OR_KERNEL != 0 {
+            static IS_SAID: AtomicBool = AtomicBool::new(false);
+            let note =
+                "note: QEMU 7.2 counts cycles and instructions in every mode, whatever the filter";
+            say_once(&IS_SAID, note);
+        }
+        let counter = self.native.call(PMU, CONFIG_MATCHING, arguments)?;
+        if FIXED_COUNTERS & (1 << (counter % 64)) == 0 {
+            *self.event_on(counter) = event as u32;
+        }
+        Ok(counter)
+    }
+
+    fn start(&mut self, arguments: [u64; 5]) -> Result<u64, i64> {
+        let [counter, _, _, value, _] = arguments;
+        let is_tlb_event = CACHE_EVENTS.contains(&u64::from(*self.event_on(counter)));
+        if is_tlb_event && value.wrapping_neg() < SAMPLING_RUN && IS_COUNTED.load(Relaxed) {
+            static IS_SAID: AtomicBool = AtomicBool::new(false);
+            let note =
+                "note: QEMU 7.2 aborts if a TLB event overflows under -icount; use --no-icount";
+            say_once(&IS_SAID, note);
+            return Err(NOT_SUPPORTED);
+        }
+        self.native.call(PMU, START, arguments)
+    }
+}
+
+#[cold]
+fn say_once(is_said: &AtomicBool, note: &str) {
+    if !is_said.swap(true, Relaxed) {
+        println!("{note}");
+    }
+}
+
+impl SbiBus for Bus {
+    #[inline(always)]
+    fn call(&mut self, extension: u32, function: u32, arguments: [u64; 5]) -> Result<u64, i64> {
+        match (extension, function, arguments) {
+            (PMU, CONFIG_MATCHING, _) => return self.configure(arguments),
+            (PMU, START, _) => return self.start(arguments),
+            (PMU, STOP, [counter, _, STOP_AND_FREE, ..]) => *self.event_on(counter) = 0,
+            _ => {}
+        }
+        self.native.call(extension, function, arguments)
+    }
+
+    #[inline(always)]
+    fn read_counter(&mut self, counter: u8) -> u64 {
+        self.native.read_counter(counter)
+    }
+
+    #[inline(always)]
+    fn read_overflows(&mut self) -> u32 {
+        self.native.read_overflows()
+    }
+
+    fn enable_interrupt(&mut self, enable: bool) -> bool {
+        self.native.enable_interrupt(enable)
+    }
+
+    #[inline(always)]
+    fn take_interrupt(&mut self) -> bool {
+        self.native.take_interrupt()
+    }
+
+    fn counter_reader(&self, counter: u8) -> Option<&'static dyn ReadCounter> {
+        self.native.counter_reader(counter)
+    }
+
+    fn is_model(&self) -> bool {
+        self.native.is_model()
+    }
+}
+
+/// Finds this hart's counters.
+#[expect(dead_code)]
+pub fn probe() -> Result<Sbi<Bus>, kpmu::Error> {
+    Sbi::probe(Bus {
+        // SAFETY: the kernel runs in S-mode, handles the interrupt, and probes once each time
+        // that a hart starts.
+        native: unsafe { NativeSbi::new() },
+        events: [0; 64],
+    })
+}
+
+/// Finds out how QEMU runs, while no other hart does.
+pub fn calibrate() {
+    const TURNS: u64 = 50_000;
+    let before = time::now();
+    context::count_down(TURNS);
+    let elapsed = time::to_nanos(time::now() - before);
+    IS_COUNTED.store(elapsed.abs_diff(2 * TURNS) <= 200, Relaxed);
+}
+
+#[inline(always)]
+pub fn interrupt(_trap: &Trap) {}
