@@ -5,9 +5,10 @@ use core::fmt::{self, Write};
 use super::bytes::{MAX_NUMBER, Writer};
 use super::context::{CallTree, Previous, ROOT};
 use super::flag::{self, when};
+use super::path::Path;
 use super::{
-    Branch, Event, Identity, Image, Lost, MAX_FRAMES, Map, Rate, Sample, Stream, Task, Throttle,
-    Trace, Word, kind, line,
+    Branch, Event, Identity, Image, Lost, Map, Rate, Sample, Stream, Task, Throttle, Trace, Word,
+    kind, line,
 };
 
 const MAX_BUILD_ID: usize = 32;
@@ -346,39 +347,6 @@ impl Encoder {
 impl Default for Encoder {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-/// A sample's addresses from the outermost caller to the PC.
-struct Path<'a, W> {
-    user: &'a [W],
-    kernel: &'a [W],
-    pc: u64,
-}
-
-impl<'a, W: Word> Path<'a, W> {
-    fn of(sample: &Sample<'a, W>) -> Self {
-        Self {
-            user: sample.user.get(..MAX_FRAMES).unwrap_or(sample.user),
-            kernel: sample.kernel.get(..MAX_FRAMES).unwrap_or(sample.kernel),
-            pc: sample.pc,
-        }
-    }
-
-    fn callers(&self) -> usize {
-        self.user.len() + self.kernel.len()
-    }
-
-    #[inline(never)]
-    fn get(&self, depth: usize) -> Option<u64> {
-        let Some(caller) = self.callers().checked_sub(depth)?.checked_sub(1) else {
-            return Some(self.pc);
-        };
-        let word = match caller.checked_sub(self.kernel.len()) {
-            Some(in_user) => self.user.get(in_user),
-            None => self.kernel.get(caller),
-        };
-        word.map(Word::address)
     }
 }
 

@@ -33,6 +33,7 @@ mod decode;
 mod encode;
 mod image;
 mod line;
+mod path;
 mod records;
 
 pub use decode::{Branches, Decoder, Record, Skipped};
