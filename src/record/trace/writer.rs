@@ -1,0 +1,222 @@
+//! Lending windows of a trace ring to the hardware, and publishing what it wrote.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::fence;
+
+use super::layout::RECORD;
+use super::notices::CAPACITY;
+use super::window::Window;
+use super::{Run, TraceRing};
+use crate::Error;
+
+/// A window in the hardware's hands, in linear addresses.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Lease {
+    /// The first record of the chunk.
+    pub(crate) base: u64,
+    /// Where the first new record goes.
+    pub(crate) start: u64,
+    pub(crate) threshold: u64,
+    pub(crate) end: u64,
+}
+
+/// Whose branches a window holds, and the time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Source {
+    pub(crate) event: u32,
+    pub(crate) cpu: u32,
+    pub(crate) task: u32,
+    pub(crate) time: u64,
+}
+
+/// What became of a lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Whole,
+    /// The window filled up, so branches may have been dropped.
+    Truncated,
+    /// The hardware's position made no sense, so the window's contents were dropped.
+    Corrupt,
+}
+
+/// The one writing end of a ring.
+#[derive(Debug)]
+pub(crate) struct TraceWriter {
+    ring: &'static TraceRing,
+}
+
+impl TraceWriter {
+    pub(crate) fn new(ring: &'static TraceRing) -> Result<Self, Error> {
+        ring.layout.check(ring.is_snapshot)?;
+        if !ring.is_snapshot && !(1..=ring.layout.size).contains(&ring.watermark) {
+            return Err(Error::Invalid("the watermark is 0 or beyond the ring"));
+        }
+        if ring.has_writer.swap(true, Acquire) {
+            return Err(Error::Busy("another CPU has the trace ring"));
+        }
+        // Until a snapshot wraps, only zeros tell its reader where the branches begin.
+        if ring.is_snapshot && ring.leases.load(Relaxed) == 0 {
+            let chunks = ring.layout.chunks();
+            chunks.for_each(|chunk| chunk.zero(0..ring.layout.size));
+        }
+        Ok(Self { ring })
+    }
+
+    /// Lets another writer have the ring. No lease may be open.
+    pub(crate) fn release(self) -> &'static TraceRing {
+        self.ring.has_writer.store(false, Release);
+        self.ring
+    }
+
+    pub(crate) fn is_snapshot(&self) -> bool {
+        self.ring.is_snapshot
+    }
+
+    /// Whether so many runs wait that one should be ended only if it must.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.ring.notices.room() <= CAPACITY / 2
+    }
+
+    /// The next window. Without one, the reader is told of the gap that this leaves.
+    pub(crate) fn open(&mut self, source: Source) -> Option<Lease> {
+        if self.ring.is_snapshot {
+            return self.open_snapshot();
+        }
+        // One notice is for this window's run, and one for a gap after it.
+        let has_notices = self.ring.notices.room() >= 2;
+        let lease = has_notices.then(|| self.open_stream()).flatten();
+        if lease.is_none() {
+            self.report_gap(source);
+        }
+        lease
+    }
+
+    /// Takes a window back, with the hardware's next record due at `index`.
+    pub(crate) fn close(&mut self, lease: Lease, index: u64, source: Source) -> Outcome {
+        let ring = self.ring;
+        let first = if ring.is_snapshot { lease.base } else { lease.start };
+        let written = Some(index.wrapping_sub(first))
+            .filter(|bytes| (first..=lease.end).contains(&index) && bytes % RECORD == 0);
+        let outcome = match written {
+            None => Outcome::Corrupt,
+            Some(_) if index == lease.end && !ring.is_snapshot => Outcome::Truncated,
+            Some(_) => Outcome::Whole,
+        };
+        let mut run = self.empty_run(source);
+        run.is_truncated = outcome != Outcome::Whole;
+        if ring.is_snapshot {
+            let wrapped = |offset| if index == lease.end { 0 } else { offset };
+            self.publish_snapshot(run, written.map(wrapped));
+        } else if written != Some(0) {
+            run.len = written.unwrap_or(0);
+            self.publish(&run);
+        }
+        outcome
+    }
+
+    fn open_stream(&mut self) -> Option<Lease> {
+        let (ring, layout) = (self.ring, self.ring.layout);
+        let mut head = ring.head.load(Relaxed);
+        let mut window = Window::choose(layout, head, ring.tail.load(Acquire))?;
+        if window.skip != 0 {
+            self.pad(head, &window)?;
+            head = self.advance(window.skip);
+        }
+        window.cap(self.until_watermark(head));
+        let start = window.chunk.address_of(layout.offset(head));
+        (window.len != 0).then(|| Lease {
+            base: window.chunk.address_of(window.chunk.usable().start),
+            start,
+            threshold: start.wrapping_add(window.threshold()),
+            end: start.wrapping_add(window.len),
+        })
+    }
+
+    fn open_snapshot(&mut self) -> Option<Lease> {
+        let ring = self.ring;
+        let chunk = ring.layout.chunk_at(0)?;
+        let end = chunk.address_of(chunk.usable().end);
+        // A reader that sees a new record must also see that the lease has begun.
+        let leases = ring.notices.waiting().end.wrapping_add(1);
+        ring.leases.store(leases, Relaxed);
+        fence(Release);
+        Some(Lease {
+            base: chunk.address_of(0),
+            start: chunk.address_of(ring.head.load(Relaxed)),
+            // A circular buffer interrupts too, unless its threshold is out of reach.
+            threshold: end.wrapping_add(RECORD),
+            end,
+        })
+    }
+
+    /// Zeroes the bytes from `head` to a window in the next chunk.
+    fn pad(&self, head: u64, window: &Window) -> Option<()> {
+        let layout = self.ring.layout;
+        layout.chunk_at(head)?.zero(layout.offset(head)..u64::MAX);
+        window.chunk.zero(0..window.chunk.usable().start);
+        Some(())
+    }
+
+    fn report_gap(&mut self, source: Source) {
+        self.ring.is_due.store(true, Relaxed);
+        let is_known = self.last_run().is_some_and(|run| run.is_truncated);
+        if !is_known && self.ring.notices.room() != 0 {
+            let mut gap = self.empty_run(source);
+            gap.is_truncated = true;
+            self.publish(&gap);
+        }
+    }
+
+    /// The notice goes first, so a reader that sees the head knows of every run below it.
+    fn publish(&mut self, run: &Run) {
+        self.ring.notices.push(run);
+        self.advance(run.len);
+        if run.is_truncated || self.is_crowded() {
+            self.ring.is_due.store(true, Relaxed);
+        }
+    }
+
+    fn publish_snapshot(&mut self, mut run: Run, head: Option<u64>) {
+        if let Some(head) = head {
+            (run.start, run.len) = (head, self.ring.layout.size);
+        }
+        if self.last_run().is_some_and(|last| last.task != run.task) {
+            run.task = 0;
+        }
+        self.ring.head.store(run.start, Relaxed);
+        self.ring.notices.push(&run);
+    }
+
+    fn advance(&mut self, bytes: u64) -> u64 {
+        let head = self.ring.head.load(Relaxed);
+        let next = head.wrapping_add(bytes);
+        self.ring.head.store(next, Release);
+        if bytes >= self.until_watermark(head) {
+            self.ring.is_due.store(true, Relaxed);
+        }
+        next
+    }
+
+    fn until_watermark(&self, head: u64) -> u64 {
+        let watermark = self.ring.watermark;
+        watermark.wrapping_sub(head.checked_rem(watermark).unwrap_or(0))
+    }
+
+    fn last_run(&self) -> Option<Run> {
+        let notices = &self.ring.notices;
+        notices.get(notices.waiting().end.checked_sub(1)?)
+    }
+
+    fn empty_run(&self, source: Source) -> Run {
+        Run {
+            event: source.event,
+            cpu: source.cpu,
+            task: source.task,
+            time: source.time,
+            start: self.ring.head.load(Relaxed),
+            len: 0,
+            is_truncated: false,
+            is_snapshot: self.ring.is_snapshot,
+        }
+    }
+}
