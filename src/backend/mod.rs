@@ -1,6 +1,12 @@
 //! The PMUs. A kernel pays only for those that it puts into its [`Cpu`](crate::Cpu).
 
 pub mod armv8;
+pub mod bts;
 pub mod clock;
+pub mod cstate;
+mod free_running;
+pub mod msr;
+pub mod rapl;
+pub mod readers;
 pub mod sbi;
 pub mod soft;

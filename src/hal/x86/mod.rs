@@ -1,10 +1,12 @@
 //! The registers of one logical x86 CPU.
 
 mod cpuid;
+mod debug_store;
 #[cfg(all(feature = "native-x86", target_arch = "x86_64"))]
 mod native;
 
 pub use cpuid::{Cpuid, Leaf, Processor, Vendor};
+pub use debug_store::DebugStore;
 #[cfg(all(feature = "native-x86", target_arch = "x86_64"))]
 pub use native::{Apic, Native};
 

@@ -12,9 +12,11 @@
 //! assert_eq!(cpu.read_msr(0xc001_0000), Err(Error::Fault));
 //! ```
 
+mod bts;
 mod defects;
 mod device;
 mod leaves;
+mod meters;
 mod tsc;
 mod work;
 
@@ -34,6 +36,8 @@ use crate::{Error, Mode};
 
 devices! {
     tsc: tsc::Tsc,
+    bts: bts::BranchTrace,
+    meters: meters::Meters,
 }
 
 /// One logical CPU. A reference to it is a [`Bus`], and the test plays the program that runs.

@@ -60,7 +60,8 @@ impl Notices {
 
     /// Adds a run. Without room, it takes the place of the oldest.
     pub(super) fn push(&self, run: &Run) {
-        let flags = (u64::from(run.is_truncated) * TRUNCATED) | (u64::from(run.is_snapshot) * SNAPSHOT);
+        let flags =
+            (u64::from(run.is_truncated) * TRUNCATED) | (u64::from(run.is_snapshot) * SNAPSHOT);
         let words = [
             u64::from(run.event) << 32 | u64::from(run.task),
             u64::from(run.cpu) << 32 | flags,

@@ -108,7 +108,11 @@ impl TraceRing {
                 snapshot: None,
             };
             let flow = visit(&run, &mut branches);
-            tail = if flow.is_break() { branches.rest.start } else { end };
+            tail = if flow.is_break() {
+                branches.rest.start
+            } else {
+                end
+            };
             self.tail.store(tail, Release);
             flow?;
             self.notices.release(number.wrapping_add(1));
@@ -127,7 +131,11 @@ impl TraceRing {
         let Some(run) = run.filter(|_| self.leases.load(Relaxed) == leases) else {
             return ControlFlow::Continue(());
         };
-        let done = if waiting.start == newest { self.tail.load(Relaxed) } else { 0 };
+        let done = if waiting.start == newest {
+            self.tail.load(Relaxed)
+        } else {
+            0
+        };
         let mut branches = Branches {
             ring: self,
             chunk: self.layout.chunk_at(0),

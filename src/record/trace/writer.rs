@@ -35,7 +35,7 @@ pub(crate) enum Outcome {
     Whole,
     /// The window filled up, so branches may have been dropped.
     Truncated,
-    /// The hardware's position made no sense, so the window's contents were dropped.
+    /// The hardware's position was unknown or made no sense, so the window's contents were dropped.
     Corrupt,
 }
 
@@ -43,6 +43,14 @@ pub(crate) enum Outcome {
 #[derive(Debug)]
 pub(crate) struct TraceWriter {
     ring: &'static TraceRing,
+    has_lease: bool,
+}
+
+impl Drop for TraceWriter {
+    /// While the hardware has a window, the ring stays closed to other writers.
+    fn drop(&mut self) {
+        self.ring.has_writer.store(self.has_lease, Release);
+    }
 }
 
 impl TraceWriter {
@@ -59,12 +67,11 @@ impl TraceWriter {
             let chunks = ring.layout.chunks();
             chunks.for_each(|chunk| chunk.zero(0..ring.layout.size));
         }
-        Ok(Self { ring })
+        let has_lease = false;
+        Ok(Self { ring, has_lease })
     }
 
-    /// Lets another writer have the ring. No lease may be open.
-    pub(crate) fn release(self) -> &'static TraceRing {
-        self.ring.has_writer.store(false, Release);
+    pub(crate) fn ring(&self) -> &'static TraceRing {
         self.ring
     }
 
@@ -79,33 +86,41 @@ impl TraceWriter {
 
     /// The next window. Without one, the reader is told of the gap that this leaves.
     pub(crate) fn open(&mut self, source: Source) -> Option<Lease> {
-        if self.ring.is_snapshot {
-            return self.open_snapshot();
-        }
         // One notice is for this window's run, and one for a gap after it.
-        let has_notices = self.ring.notices.room() >= 2;
-        let lease = has_notices.then(|| self.open_stream()).flatten();
+        let lease = match (self.ring.is_snapshot, self.ring.notices.room()) {
+            (true, _) => self.open_snapshot(),
+            (false, 2..) => self.open_stream(),
+            (false, _) => None,
+        };
+        self.has_lease = lease.is_some();
         if lease.is_none() {
             self.report_gap(source);
         }
         lease
     }
 
-    /// Takes a window back, with the hardware's next record due at `index`.
-    pub(crate) fn close(&mut self, lease: Lease, index: u64, source: Source) -> Outcome {
+    /// Takes a window back, with the hardware's next record due at `index` if that is known.
+    pub(crate) fn close(&mut self, lease: Lease, index: Option<u64>, source: Source) -> Outcome {
         let ring = self.ring;
-        let first = if ring.is_snapshot { lease.base } else { lease.start };
-        let written = Some(index.wrapping_sub(first))
-            .filter(|bytes| (first..=lease.end).contains(&index) && bytes % RECORD == 0);
+        self.has_lease = false;
+        let first = if ring.is_snapshot {
+            lease.base
+        } else {
+            lease.start
+        };
+        let written = (index.filter(|&index| index <= lease.end))
+            .and_then(|index| index.checked_sub(first))
+            .filter(|bytes| bytes % RECORD == 0);
+        let is_full = index == Some(lease.end);
         let outcome = match written {
             None => Outcome::Corrupt,
-            Some(_) if index == lease.end && !ring.is_snapshot => Outcome::Truncated,
+            Some(_) if is_full && !ring.is_snapshot => Outcome::Truncated,
             Some(_) => Outcome::Whole,
         };
         let mut run = self.empty_run(source);
         run.is_truncated = outcome != Outcome::Whole;
         if ring.is_snapshot {
-            let wrapped = |offset| if index == lease.end { 0 } else { offset };
+            let wrapped = |offset| if is_full { 0 } else { offset };
             self.publish_snapshot(run, written.map(wrapped));
         } else if written != Some(0) {
             run.len = written.unwrap_or(0);

@@ -1,0 +1,168 @@
+//! The MSRs and the debug store fields that steer the trace.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::fence;
+
+use crate::Error;
+use crate::hal::x86::{Bus, DebugStore};
+use crate::record::{Lease, RECORD};
+
+const DEBUGCTL: u32 = 0x1d9;
+const PEBS_ENABLE: u32 = 0x3f1;
+const DS_AREA: u32 = 0x600;
+
+/// In DEBUGCTL: last branch records are on.
+const LBR: u64 = 1 << 0;
+
+bitflags::bitflags! {
+    /// The bits of DEBUGCTL that are ours. The others have other owners.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(super) struct Control: u64 {
+        const GENERATE = 1 << 6;
+        const STORE = 1 << 7;
+        /// Stop at the maximum, and do not go round.
+        const INTERRUPT = 1 << 8;
+        const SKIP_KERNEL = 1 << 9;
+        const SKIP_USER = 1 << 10;
+    }
+}
+
+/// One CPU's tracing hardware.
+#[derive(Debug)]
+pub(super) struct Registers<B> {
+    pub(super) bus: B,
+    store: &'static DebugStore,
+    has_pebs: bool,
+    /// What DS_AREA held, while it points to our store.
+    saved_area: Option<u64>,
+    /// The other bits of DEBUGCTL as we last saw them, while ours are set.
+    on_beside: Option<u64>,
+}
+
+impl<B: Bus> Registers<B> {
+    pub(super) fn new(bus: B, store: &'static DebugStore, has_pebs: bool) -> Self {
+        Self {
+            bus,
+            store,
+            has_pebs,
+            saved_area: None,
+            on_beside: None,
+        }
+    }
+
+    /// Whether DS_AREA keeps a value, as it does not in an emulator that ignores it.
+    pub(super) fn is_real(&self) -> Result<bool, Error> {
+        if self.bus.read_msr(DS_AREA)? != 0 {
+            return Ok(true);
+        }
+        self.bus.write_msr(DS_AREA, self.store.address())?;
+        let kept = self.bus.read_msr(DS_AREA);
+        self.bus.write_msr(DS_AREA, 0)?;
+        Ok(kept? == self.store.address())
+    }
+
+    /// Refuses hardware that the kernel has switched on by itself.
+    pub(super) fn check_idle(&self) -> Result<(), Error> {
+        let busy = LBR | Control::GENERATE.bits() | Control::STORE.bits();
+        match self.saved_area.is_some() || self.bus.read_msr(DEBUGCTL)? & busy == 0 {
+            true => Ok(()),
+            false => Err(Error::Busy(
+                "somebody else is recording branches on this CPU",
+            )),
+        }
+    }
+
+    /// Makes our debug store this CPU's.
+    pub(super) fn load(&mut self) -> Result<(), Error> {
+        if self.saved_area.is_some() {
+            return self.switch_off();
+        }
+        self.check_idle()?;
+        let (found, ours) = (self.bus.read_msr(DS_AREA)?, self.store.address());
+        if found != 0 && found != ours && self.has_pebs && self.bus.read_msr(PEBS_ENABLE)? != 0 {
+            return Err(Error::Busy("PEBS is using another debug store on this CPU"));
+        }
+        self.store.acquire()?;
+        self.park();
+        if found != ours {
+            (self.bus.write_msr(DS_AREA, ours)).inspect_err(|_| self.store.release())?;
+        }
+        self.saved_area = Some(found);
+        Ok(())
+    }
+
+    /// Puts back the debug store that was there. A CPU that will not stop tracing keeps ours.
+    pub(super) fn unload(&mut self) {
+        if self.switch_off().is_err() {
+            return;
+        }
+        if let Some(found) = self.saved_area.take() {
+            if found != self.store.address() {
+                // With tracing off, ours does no harm if it has to stay.
+                _ = self.bus.write_msr(DS_AREA, found);
+            }
+            self.store.release();
+        }
+    }
+
+    /// Stops whatever trace an earlier kernel, or the firmware, has left running.
+    pub(super) fn reset(&mut self) {
+        if let Ok(found) = self.bus.read_msr(DEBUGCTL) {
+            if Control::from_bits_truncate(found) != Control::empty() {
+                self.on_beside = Some(found & !Control::all().bits());
+            }
+        }
+        self.unload();
+    }
+
+    #[inline]
+    pub(super) fn switch_on(&mut self, control: Control) -> Result<(), Error> {
+        if self.on_beside.is_none() {
+            let others = self.bus.read_msr(DEBUGCTL)? & !Control::all().bits();
+            // The fields must be in memory before the first record is.
+            fence(Release);
+            self.bus.write_msr(DEBUGCTL, others | control.bits())?;
+            self.on_beside = Some(others);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn switch_off(&mut self) -> Result<(), Error> {
+        if let Some(last_seen) = self.on_beside {
+            let write =
+                |others: u64| (self.bus).write_msr(DEBUGCTL, others & !Control::all().bits());
+            // Stopping matters more than a change that another owner may have made.
+            (self.bus.read_msr(DEBUGCTL).and_then(write)).or_else(|_| write(last_seen))?;
+            self.on_beside = None;
+        }
+        Ok(())
+    }
+
+    /// Where the next record would go.
+    #[inline]
+    pub(super) fn index(&self) -> u64 {
+        fence(Acquire);
+        let [_, index, ..] = &self.store.branch_fields;
+        index.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn lend(&self, lease: &Lease) {
+        let values = [lease.base, lease.start, lease.end, lease.threshold];
+        for (field, value) in self.store.branch_fields.iter().zip(values) {
+            field.store(value, Relaxed);
+        }
+    }
+
+    /// Points the store away from the ring, at a buffer whose threshold is out of reach.
+    pub(super) fn park(&self) {
+        let base = self.store.spare_record.as_ptr().expose_provenance() as u64;
+        self.lend(&Lease {
+            base,
+            start: base,
+            end: base.wrapping_add(RECORD),
+            threshold: base.wrapping_add(2 * RECORD),
+        });
+    }
+}

@@ -1,0 +1,197 @@
+//! RAPL: the energy that a package, its cores, its GPU and its memory have used.
+//!
+//! Counts are in 2^-32 joules on every CPU.
+//!
+//! ```
+//! use kpmu::Pmu;
+//! use kpmu::backend::rapl::Rapl;
+//! use kpmu::backend::readers::{Readers, Topology};
+//! # let bus = &kpmu::model::x86::Model::new(&kpmu::model::x86::Leaves::haswell_ult());
+//!
+//! static READERS: Readers<64> = Readers::new();
+//!
+//! let power = Rapl::package(bus, READERS.seat(0, Topology::detect(&bus))?)?;
+//! assert!(power.find_event("energy-pkg").is_some());
+//! # Ok::<(), kpmu::Error>(())
+//! ```
+
+use core::time::Duration;
+
+use super::free_running::{Counter, Counters, FreeRunning, impl_pmu, try_msr};
+use super::readers::{Role, Seat};
+use crate::Error;
+use crate::hal::x86::{Bus, Processor, Vendor};
+use crate::pmu::{Description, Field, Scope, Unit};
+
+const INTEL_UNITS: u32 = 0x606;
+const INTEL_CORES: u32 = 0x639;
+const INTEL_PACKAGE: u32 = 0x611;
+const INTEL_DRAM: u32 = 0x619;
+const INTEL_GPU: u32 = 0x641;
+const INTEL_PLATFORM: u32 = 0x64d;
+const AMD_UNITS: u32 = 0xc001_0299;
+const AMD_CORE: u32 = 0xc001_029a;
+const AMD_PACKAGE: u32 = 0xc001_029b;
+
+/// A counter: its config, its event's name, and its MSR.
+type Register = (usize, &'static str, u32);
+
+const INTEL: &[Register] = &[
+    (1, "energy-cores", INTEL_CORES),
+    (2, "energy-pkg", INTEL_PACKAGE),
+    (3, "energy-ram", INTEL_DRAM),
+    (4, "energy-gpu", INTEL_GPU),
+    (5, "energy-psys", INTEL_PLATFORM),
+];
+const AMD: &[Register] = &[(2, "energy-pkg", AMD_PACKAGE)];
+const AMD_PER_CORE: &[Register] = &[(1, "energy-core", AMD_CORE)];
+
+const POWER: Description = describe("power");
+const POWER_CORE: Description = describe("power_core");
+
+const fn describe(name: &'static str) -> Description {
+    let mut description = Description::new(name);
+    description.format = const { &[Field::config("event", 0xff)] };
+    description
+}
+
+/// Energy counters. It never writes a register.
+///
+/// They are 32 bits wide and wrap without an interrupt, so the kernel has to tick.
+#[derive(Debug)]
+pub struct Rapl<B>(FreeRunning<B>);
+
+impl_pmu!(Rapl);
+
+impl<B: Bus> Rapl<B> {
+    /// The PMU `power`. On Intel it needs a bus that [catches faults](Bus::catches_faults).
+    ///
+    /// # Errors
+    /// [`Error::NoDevice`], with the reason, if no counter is there and has moved since reset.
+    pub fn package(bus: B, seat: Seat) -> Result<Self, Error> {
+        let cpu = Processor::identify(&bus);
+        let mut description = POWER;
+        let found = if cpu.vendor == Vendor::Intel {
+            description.scope = seat.topology.package_or_die();
+            probe_intel(&bus, cpu)?
+        } else {
+            description.scope = Scope::Package;
+            probe_amd(&bus, AMD)?
+        };
+        Ok(Self::new(
+            bus,
+            description,
+            found,
+            seat,
+            Role::PackageEnergy,
+        ))
+    }
+
+    /// The PMU `power_core`, which only AMD's CPUs have.
+    ///
+    /// # Errors
+    /// As for [`package`](Self::package).
+    pub fn core(bus: B, seat: Seat) -> Result<Self, Error> {
+        if Processor::identify(&bus).vendor == Vendor::Intel {
+            return Err(Error::NoDevice(
+                "Intel's CPUs have no energy counter per core",
+            ));
+        }
+        let mut description = POWER_CORE;
+        description.scope = Scope::Core;
+        let found = probe_amd(&bus, AMD_PER_CORE)?;
+        Ok(Self::new(bus, description, found, seat, Role::CoreEnergy))
+    }
+
+    fn new(bus: B, description: Description, found: Found, seat: Seat, role: Role) -> Self {
+        // A step is 2^-E joules, so at 1000 W half a wrap takes 2^(31-E) ms.
+        let half_a_wrap = Duration::from_millis(1 << 31 >> found.finest);
+        Self(FreeRunning {
+            bus,
+            description,
+            unit: Unit::Energy,
+            counters: found.counters,
+            member: Some(seat.in_role(role, description.scope)),
+            poll_interval: Some(half_a_wrap),
+        })
+    }
+}
+
+#[derive(Default)]
+struct Found {
+    counters: Counters,
+    /// The largest exponent among them.
+    finest: u32,
+}
+
+impl Found {
+    fn add(&mut self, (config, name, msr): Register, exponent: u32) {
+        if let Some(slot) = self.counters.get_mut(config) {
+            *slot = Some(Counter::narrow(name, msr, 32 - exponent));
+            self.finest = self.finest.max(exponent);
+        }
+    }
+
+    fn unless_empty(self) -> Result<Self, Error> {
+        let has_any = self.counters.iter().any(Option::is_some);
+        (has_any.then_some(self)).ok_or(Error::NoDevice("every energy counter faults or reads 0"))
+    }
+}
+
+fn probe_intel(bus: &impl Bus, cpu: Processor) -> Result<Found, Error> {
+    let model = cpu.intel_model();
+    match model {
+        Some(0x37 | 0x4a | 0x4c | 0x4d | 0x5a | 0x5d | 0x75) => {
+            return Err(Error::NoDevice("Silvermont's energy unit is not supported"));
+        }
+        Some(..0x2a | 0x2c | 0x2e | 0x2f | 0x35 | 0x36) => return Err(TOO_OLD),
+        None if cpu.family <= 0xf => return Err(TOO_OLD),
+        _ => {}
+    }
+    let usual = exponent(try_msr(bus, INTEL_UNITS)?)?;
+    let mut found = Found::default();
+    for &register @ (_, _, msr) in INTEL {
+        // These servers ignore the unit register for one counter. In whole joules, 0 is no
+        // sign that the counter is dead.
+        let (exponent, may_be_zero) = match (msr, model) {
+            (INTEL_DRAM, Some(0x3f | 0x4f | 0x55..=0x57 | 0x6a | 0x6c | 0x85)) => (16, false),
+            (INTEL_PLATFORM, Some(0x8f | 0xcf)) => (0, true),
+            _ => (usual, false),
+        };
+        if try_msr(bus, msr)?.is_some_and(|value| may_be_zero || has_moved(value)) {
+            found.add(register, exponent);
+        }
+    }
+    found.unless_empty()
+}
+
+fn probe_amd(bus: &impl Bus, registers: &[Register]) -> Result<Found, Error> {
+    let is_amd = matches!(Processor::identify(bus).vendor, Vendor::Amd | Vendor::Hygon);
+    if !is_amd || bus.leaf(0x8000_0007, 0).edx & 1 << 14 == 0 {
+        return Err(Error::NoDevice("CPUID shows no energy counters"));
+    }
+    let exponent = exponent(bus.read_msr(AMD_UNITS).ok())?;
+    let mut found = Found::default();
+    for &register @ (_, _, msr) in registers {
+        if bus.read_msr(msr).is_ok_and(has_moved) {
+            found.add(register, exponent);
+        }
+    }
+    found.unless_empty()
+}
+
+const TOO_OLD: Error = Error::NoDevice("the CPU is older than Sandy Bridge");
+
+/// The E of the unit register, which makes a step 2^-E joules.
+fn exponent(units: Option<u64>) -> Result<u32, Error> {
+    match units {
+        None => Err(Error::NoDevice("the energy unit register faults")),
+        Some(0 | u64::MAX) => Err(Error::NoDevice("the energy unit register is blank")),
+        Some(units) => Ok((units >> 8 & 0x1f) as u32),
+    }
+}
+
+/// A part that uses power has used some since reset.
+fn has_moved(value: u64) -> bool {
+    value as u32 != 0
+}
