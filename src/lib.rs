@@ -24,6 +24,7 @@ pub mod pmu;
 mod probe;
 pub mod record;
 mod sched;
+pub mod text;
 mod time;
 
 pub use attr::{Attr, Exclude, MAX_DEPTH, MAX_GROUP, Options, Privilege, Sampling};

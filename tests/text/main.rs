@@ -1,0 +1,8 @@
+//! Event strings, `list` and `stat`, against PMUs that only have names.
+
+mod list;
+mod machine;
+mod parse;
+mod properties;
+mod refusals;
+mod stat;
