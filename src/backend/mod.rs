@@ -10,3 +10,4 @@ pub mod rapl;
 pub mod readers;
 pub mod sbi;
 pub mod soft;
+pub mod x86;

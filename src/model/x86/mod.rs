@@ -12,11 +12,15 @@
 //! assert_eq!(cpu.read_msr(0xc001_0000), Err(Error::Fault));
 //! ```
 
+mod amd;
 mod bts;
+mod counter;
 mod defects;
 mod device;
+mod intel;
 mod leaves;
 mod meters;
+mod recorded;
 mod tsc;
 mod work;
 
@@ -27,6 +31,7 @@ pub use defects::Defect;
 use defects::Defects;
 use device::{Device, devices};
 pub use leaves::Leaves;
+pub use recorded::{LVTPC, RDPMC};
 use spin::Once;
 pub use work::{Branch, Work};
 
@@ -38,6 +43,8 @@ devices! {
     tsc: tsc::Tsc,
     bts: bts::BranchTrace,
     meters: meters::Meters,
+    intel: intel::Intel,
+    amd: amd::Amd,
 }
 
 /// One logical CPU. A reference to it is a [`Bus`], and the test plays the program that runs.

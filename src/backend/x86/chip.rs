@@ -1,0 +1,96 @@
+//! What differs between the vendors: which events exist, and how they are encoded.
+
+use super::amd::Amd;
+use super::cache::Caches;
+use super::intel::Intel;
+use super::layout::Layout;
+use super::program::{Program, Raw};
+use super::registers::select;
+use crate::hal::x86::{Bus, Processor, Vendor};
+use crate::pmu::{Capabilities, Description, Request};
+use crate::{Error, Exclude, Hardware, Kind};
+
+/// What every core PMU's description has.
+pub(super) const CPU: Description = {
+    let mut cpu = Description::new("cpu");
+    cpu.kind = Kind::RAW;
+    cpu.capabilities = Capabilities::SAMPLING;
+    // There is no ring for a hypervisor, so there is nothing to leave out for one.
+    cpu.filters = (Exclude::USER.union(Exclude::KERNEL)).union(Exclude::HYPERVISOR);
+    cpu
+};
+
+#[derive(Debug)]
+pub(super) enum Chip {
+    Intel(Intel),
+    Amd(Amd),
+}
+
+impl Chip {
+    pub(super) fn enumerate(bus: &impl Bus) -> Result<(Self, Layout), Error> {
+        let processor = Processor::identify(bus);
+        match processor.vendor {
+            Vendor::Intel => Intel::enumerate(bus, processor).map(|(a, b)| (Self::Intel(a), b)),
+            Vendor::Amd | Vendor::Hygon => {
+                Amd::enumerate(bus, processor).map(|(a, b)| (Self::Amd(a), b))
+            }
+            _ => Err(Error::NoDevice("the CPU is not Intel's, AMD's or Hygon's")),
+        }
+    }
+
+    pub(super) fn describe(&self) -> Description {
+        match self {
+            Self::Intel(intel) => intel.describe(),
+            Self::Amd(_) => Amd::DESCRIPTION,
+        }
+    }
+
+    /// The hardware's event for a generic one, or for one of the PMU's `own` type.
+    pub(super) fn translate(&self, own: Kind, kind: Kind, raw: Raw) -> Result<Raw, Error> {
+        let config = match kind {
+            Kind::HARDWARE | Kind::CACHE => self.generic_config(own, raw.config)?,
+            _ if kind == own => {
+                let config = raw.config & !select::DRIVER_OWNED;
+                return Ok(Raw { config, ..raw });
+            }
+            _ => return Err(Error::NotMine),
+        };
+        match (self, kind) {
+            _ if raw.offcore != 0 => Err(Error::InvalidConfig),
+            (Self::Intel(intel), Kind::CACHE) => intel.caches().find(intel.last_level(), config),
+            (Self::Amd(amd), Kind::CACHE) => Caches::find(&amd.caches(), None, config),
+            _ => {
+                let event = Hardware::from_config(config).ok_or(Error::InvalidConfig)?;
+                let config = match self {
+                    Self::Intel(intel) => intel.generic(event).map(u64::from),
+                    Self::Amd(amd) => amd.generic(event),
+                };
+                let (config, offcore) = (config.ok_or(Error::NoSuchEvent)?, 0);
+                Ok(Raw { config, offcore })
+            }
+        }
+    }
+
+    /// On a hybrid part, the high half of a generic config may name a PMU's type, as in perf.
+    fn generic_config(&self, own: Kind, config: u64) -> Result<u64, Error> {
+        let is_hybrid = matches!(self, Self::Intel(intel) if intel.is_hybrid());
+        match Kind((config >> 32) as u32) {
+            Kind(0) => Ok(config),
+            _ if !is_hybrid => Err(Error::InvalidConfig),
+            named if named == own => Ok(config & 0xffff_ffff),
+            _ => Err(Error::NotMine),
+        }
+    }
+
+    pub(super) fn program(
+        &self,
+        bus: &impl Bus,
+        raw: Raw,
+        request: &Request<'_>,
+    ) -> Result<Program, Error> {
+        match self {
+            Self::Intel(intel) => intel.program(raw, request),
+            Self::Amd(amd) => amd.program(bus, raw, request.attr.exclude),
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Intel's counters, from CPUID.
+
+use super::super::layout::{Address, Layout};
+use super::super::registers::{Global, Set, first, fixed_control, fixed_index};
+use super::Intel;
+use super::cores::{self, Core};
+use crate::Error;
+use crate::hal::x86::{Bus, Leaf, Processor};
+use crate::pmu::Width;
+
+const PERFEVTSEL: u32 = 0x186;
+const PMC: u32 = 0xc1;
+/// The aliases that take a write of the full width.
+const A_PMC: u32 = 0x4c1;
+const FIXED_CTR: u32 = 0x309;
+/// From version 6: four registers for each general counter, its value and its select first.
+const V6_COUNTER: u32 = 0x1900;
+const GLOBAL: Global = Global {
+    status: 0x38e,
+    control: 0x38f,
+    clear: 0x390,
+};
+const PERF_CAPABILITIES: u32 = 0x345;
+const FULL_WIDTH_WRITES: u64 = 1 << 13;
+const TSX_FORCE_ABORT: u32 = 0x10f;
+
+/// CPUID.1:ECX.
+const HAS_PERF_CAPABILITIES: u32 = 1 << 15;
+/// CPUID.7:EDX.
+const TSX_ALWAYS_ABORTS: u32 = 1 << 11;
+const HAS_TSX_FORCE_ABORT: u32 = 1 << 13;
+/// CPUID.(7,1):EAX.
+const HAS_LEAF_23: u32 = 1 << 8;
+/// CPUID.0xA:EDX.
+const ANY_THREAD_WITHDRAWN: u32 = 1 << 15;
+
+/// Leaf 0xA.
+struct Perfmon(Leaf);
+
+impl Perfmon {
+    fn version(&self) -> u8 {
+        self.0.eax as u8
+    }
+
+    fn general(&self) -> u32 {
+        self.0.eax >> 8 & 0xff
+    }
+
+    fn width(&self) -> u32 {
+        self.0.eax >> 16 & 0xff
+    }
+
+    /// The architectural events. In EBX a set bit means that one is missing.
+    fn available(&self) -> u32 {
+        first(self.0.eax >> 24) & !self.0.ebx
+    }
+
+    fn fixed_bitmap(&self) -> u32 {
+        match self.version() {
+            ..2 => 0,
+            2..5 => first(self.0.edx & 0x1f),
+            5.. => first(self.0.edx & 0x1f) | self.0.ecx,
+        }
+    }
+
+    /// The first Core 2s leave it 0.
+    fn fixed_width(&self) -> u32 {
+        match self.0.edx >> 5 & 0xff {
+            ..32 => self.width(),
+            width => width,
+        }
+    }
+
+    fn has_any_thread(&self) -> bool {
+        match self.version() {
+            ..3 => false,
+            3..5 => true,
+            5.. => self.0.edx & ANY_THREAD_WITHDRAWN == 0,
+        }
+    }
+}
+
+impl Intel {
+    pub(in super::super) fn enumerate(
+        bus: &impl Bus,
+        processor: Processor,
+    ) -> Result<(Self, Layout), Error> {
+        let perfmon = Perfmon(bus.leaf(0xa, 0));
+        let version = perfmon.version();
+        if version == 0 || perfmon.general() == 0 {
+            return Err(Error::NoDevice(if processor.is_guest {
+                "the hypervisor offers no PMU (CPUID leaf 0xA is empty)"
+            } else {
+                "the CPU has no architectural perfmon (CPUID leaf 0xA is empty)"
+            }));
+        }
+        if !(32..=64).contains(&perfmon.width()) {
+            return Err(Error::NoDevice("CPUID gives the counters an absurd width"));
+        }
+        let has_leaf_23 = bus.leaf(7, 1).eax & HAS_LEAF_23 != 0;
+        let extended = if has_leaf_23 {
+            bus.leaf(0x23, 0)
+        } else {
+            Leaf::default()
+        };
+        let is_e_core = cores::is_e_core(bus);
+        let intel = Self {
+            core: Core::of(processor, version, is_e_core),
+            model: processor.model,
+            version,
+            available: perfmon.available(),
+            is_hybrid: cores::is_hybrid(bus),
+            is_e_core,
+            has_any_thread: perfmon.has_any_thread(),
+            has_second_unit_mask: extended.ebx & 1 != 0,
+            has_offcore: false,
+        };
+        // Leaf 0xA has only what all the cores of a hybrid part share.
+        let promised = match (extended.eax & 2 != 0).then(|| bus.leaf(0x23, 1)) {
+            Some(own) if own.eax != 0 => Set::from_bitmaps(own.eax, own.ebx),
+            _ => Set::from_bitmaps(first(perfmon.general()), perfmon.fixed_bitmap()),
+        };
+        let assumed = intel.unlisted_counters(processor, &perfmon) - promised;
+        let general_width = Width::new(perfmon.width());
+        let is_full_width = has_full_width_writes(bus);
+        let layout = Layout {
+            present: (promised | assumed) & addressable(version),
+            assumed,
+            unsound: intel.unsound_counters(bus),
+            firmware: Set::EMPTY,
+            addresses: core::array::from_fn(|at| address(at as u8, version, is_full_width)),
+            general_width,
+            fixed_width: Width::new(perfmon.fixed_width()),
+            write_width: if is_full_width {
+                general_width
+            } else {
+                Width::W32
+            },
+            global: (version >= 2).then_some(GLOBAL),
+        };
+        Ok((intel, layout))
+    }
+
+    /// A guest has what its hypervisor lists, and no more.
+    fn unlisted_counters(&self, processor: Processor, perfmon: &Perfmon) -> Set {
+        let (general, fixed) = (perfmon.general(), perfmon.fixed_bitmap().count_ones());
+        let is_alder_p_core = self.is_hybrid
+            && self.core == Core::GoldenCove
+            && cores::is_alder_or_raptor_lake(self.model);
+        match self.version {
+            _ if processor.is_guest => Set::EMPTY,
+            2..5 => Set::from_bitmaps(0, first(3)),
+            // With the E-cores switched off, leaf 0xA already has the P-core's own numbers.
+            5.. if is_alder_p_core && general <= 6 && fixed <= 3 => {
+                Set::from_bitmaps(first(general + 2), first(fixed + 1))
+            }
+            _ => Set::EMPTY,
+        }
+    }
+
+    /// Skylake's microcode borrows counter 3 during a transaction, unless they all abort.
+    fn unsound_counters(&self, bus: &impl Bus) -> Set {
+        let features = bus.leaf(7, 0).edx & (HAS_TSX_FORCE_ABORT | TSX_ALWAYS_ABORTS);
+        let is_forced = || bus.read_msr(TSX_FORCE_ABORT).is_ok_and(|it| it & 1 != 0);
+        if self.core == Core::Skylake && features == HAS_TSX_FORCE_ABORT && !is_forced() {
+            Set::of(3)
+        } else {
+            Set::EMPTY
+        }
+    }
+}
+
+fn has_full_width_writes(bus: &impl Bus) -> bool {
+    bus.leaf(1, 0).ecx & HAS_PERF_CAPABILITIES != 0
+        && (bus.read_msr(PERF_CAPABILITIES)).is_ok_and(|it| it & FULL_WIDTH_WRITES != 0)
+}
+
+/// The old ranges of MSRs have room for ten general counters.
+fn addressable(version: u8) -> Set {
+    match version {
+        ..2 => Set::range(0, 7),
+        2..5 => Set::range(0, 7) | Set::FIXED,
+        5 => Set::range(0, 9) | Set::FIXED,
+        6.. => Set::GENERAL | Set::FIXED,
+    }
+}
+
+fn address(counter: u8, version: u8, is_full_width: bool) -> Address {
+    let at = u32::from(counter);
+    let (select, value) = match fixed_index(counter) {
+        Some(index) => (fixed_control::MSR, FIXED_CTR + u32::from(index)),
+        None if version >= 6 && at >= 8 => (V6_COUNTER + 4 * at + 1, V6_COUNTER + 4 * at),
+        None if is_full_width => (PERFEVTSEL + at, A_PMC + at),
+        None => (PERFEVTSEL + at, PMC + at),
+    };
+    Address { select, value }
+}

@@ -1,0 +1,145 @@
+//! Intel's architectural perfmon, and what each core adds to it.
+
+mod constraints;
+mod cores;
+mod enumerate;
+mod events;
+
+use cores::Core;
+pub(super) use cores::Unmask;
+
+use super::chip::CPU;
+use super::program::{LEAST_PERIOD, Program, Raw, Tag};
+use super::registers::{rings, select};
+use crate::pmu::{Description, Field, Request};
+use crate::{Error, Kind, Privilege};
+
+const SECOND_UNIT_MASK: u64 = 0xff << 40;
+const PRECISE_INSTRUCTIONS: u16 = 0x01c0;
+
+const fn format(unit_mask: u64) -> [Field; 7] {
+    [
+        Field::config("event", select::EVENT),
+        Field::config("umask", unit_mask),
+        Field::config("edge", select::EDGE),
+        Field::config("any", select::ANY_THREAD),
+        Field::config("inv", select::INVERT),
+        Field::config("cmask", select::COUNTER_MASK),
+        Field::config1("offcore_rsp", u64::MAX),
+    ]
+}
+
+#[derive(Debug)]
+pub(super) struct Intel {
+    core: Core,
+    model: u8,
+    pub(super) version: u8,
+    /// A bit for each architectural event that it has.
+    available: u32,
+    is_hybrid: bool,
+    is_e_core: bool,
+    has_any_thread: bool,
+    has_second_unit_mask: bool,
+    /// Whether the offcore-response registers have been found.
+    pub(super) has_offcore: bool,
+}
+
+impl Intel {
+    pub(super) fn describe(&self) -> Description {
+        const FORMAT: &[Field] = &format(select::UNIT_MASK);
+        const WIDE_FORMAT: &[Field] = &format(select::UNIT_MASK | SECOND_UNIT_MASK);
+        const CPU_ATOM: Kind = Kind::named("cpu_atom");
+        let mut cpu = CPU;
+        cpu.format = if self.has_second_unit_mask {
+            WIDE_FORMAT
+        } else {
+            FORMAT
+        };
+        match (self.is_hybrid, self.is_e_core) {
+            (false, _) => {}
+            (true, false) => cpu.name = "cpu_core",
+            (true, true) => (cpu.name, cpu.kind) = ("cpu_atom", CPU_ATOM),
+        }
+        cpu
+    }
+
+    pub(super) fn is_hybrid(&self) -> bool {
+        self.is_hybrid
+    }
+
+    /// What marks an event as made for this type of core.
+    pub(super) fn core_type(&self) -> Tag {
+        if self.is_hybrid && self.is_e_core {
+            Tag::E_CORE
+        } else {
+            Tag::empty()
+        }
+    }
+
+    pub(super) fn unmask(&self) -> Unmask {
+        if self.version == 1 {
+            Unmask::First
+        } else {
+            self.core.unmask()
+        }
+    }
+
+    pub(super) fn program(&self, raw: Raw, request: &Request<'_>) -> Result<Program, Error> {
+        self.check_fields(raw.config, request.privilege)?;
+        let code = raw.config as u16;
+        let allowed = constraints::counters(self.core, raw.config);
+        if allowed.is_empty() {
+            return Err(Error::Invalid(
+                "a fixed counter takes no edge, inv or cmask",
+            ));
+        }
+        let mut tag = Tag::new(allowed) | self.core_type();
+        tag.set(Tag::OFFCORE, self.needs_offcore(raw)?);
+        let least_period = match (self.core, code) {
+            (Core::Haswell | Core::Broadwell, PRECISE_INSTRUCTIONS) => {
+                tag.set(Tag::STEPS_OF_64, self.core == Core::Broadwell);
+                128
+            }
+            // A shorter one makes these cores interrupt without end.
+            (Core::Nehalem | Core::Haswell, _) => 32,
+            _ => LEAST_PERIOD,
+        };
+        Ok(Program {
+            select: raw.config | rings(request.attr.exclude),
+            tag,
+            least_period,
+        })
+    }
+
+    fn check_fields(&self, config: u64, privilege: Privilege) -> Result<(), Error> {
+        let second = if self.has_second_unit_mask {
+            SECOND_UNIT_MASK
+        } else {
+            0
+        };
+        match config & !(select::CODE | select::MODIFIERS | second) {
+            0 => Ok(()),
+            select::ANY_THREAD if !self.has_any_thread => Err(Error::Invalid(
+                "the CPU cannot count for both threads (any)",
+            )),
+            select::ANY_THREAD if privilege != Privilege::Kernel => Err(Error::Denied(
+                "counting for both threads (any) shows another task's work",
+            )),
+            select::ANY_THREAD => Ok(()),
+            _ => Err(Error::InvalidConfig),
+        }
+    }
+
+    fn needs_offcore(&self, raw: Raw) -> Result<bool, Error> {
+        let is_offcore = |codes: [u16; 2]| codes.contains(&(raw.config as u16));
+        match self.offcore_codes().is_some_and(is_offcore) {
+            true if !self.has_offcore => Err(Error::NoDevice(
+                "the offcore-response registers are absent, or the kernel has no #GP hook",
+            )),
+            false if raw.offcore != 0 => Err(Error::Invalid(
+                "only an offcore-response event takes a config1",
+            )),
+            needs => Ok(needs),
+        }
+    }
+}

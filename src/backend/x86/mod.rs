@@ -1,0 +1,291 @@
+//! The core counters of Intel, AMD and Hygon CPUs: cycles, instructions, cache misses.
+//!
+//! ```
+//! use kpmu::backend::x86::X86;
+//! use kpmu::model::x86::{Leaves, Model};
+//! use kpmu::Pmu;
+//!
+//! // A kernel passes `hal::x86::Native` here.
+//! let haswell = Model::new(&Leaves::haswell_ult());
+//! let pmu = X86::probe(&haswell)?;
+//! assert_eq!((pmu.summary().general, pmu.summary().fixed), (4, 3));
+//! assert!(pmu.find_event("L1-dcache-load-misses").is_some());
+//! # Ok::<(), kpmu::Error>(())
+//! ```
+
+mod amd;
+mod cache;
+mod chip;
+mod counters;
+mod events;
+mod intel;
+mod interrupt;
+mod layout;
+mod offcore;
+mod placement;
+mod program;
+mod registers;
+mod verbs;
+
+use core::time::Duration;
+
+use chip::Chip;
+use counters::Counters;
+use intel::Unmask;
+use interrupt::Pmi;
+use offcore::Offcore;
+use placement::Seat;
+use program::Tag;
+use registers::{COUNTERS, Set, select};
+
+use crate::Error;
+use crate::hal::x86::Bus;
+use crate::pmu::{
+    Capabilities, Claim, Context, Description, Direct, Encoding, Event, Index, Members, Pause, Pmu,
+    Request, Table, Transition,
+};
+
+/// No event occurs faster than this power of two a second: eight slots a cycle at 8 GHz.
+const FASTEST_RATE_BITS: u32 = 36;
+
+/// The core PMU of one logical CPU, of either vendor.
+///
+/// It is named `cpu`, or `cpu_core` or `cpu_atom` on a hybrid part. Put it after BTS among a
+/// CPU's PMUs, since the two share an interrupt and the trace must pause first.
+#[derive(Debug)]
+pub struct X86<B> {
+    counters: Counters<B>,
+    chip: Chip,
+    offcore: Offcore,
+    pmi: Pmi,
+    /// The bit that events made for this type of core have.
+    core_type: Tag,
+    owners: [Index; COUNTERS],
+    free: Set,
+    running: Set,
+    /// The running counters that interrupt.
+    sampling: Set,
+    /// Counters that a fault has kept from counting, whose events have not been told.
+    stalled: Set,
+    /// A bit for each reason to be paused.
+    pauses: u8,
+}
+
+/// What probing found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Summary {
+    /// How many general counters the CPU has.
+    pub general: u8,
+    /// How many fixed ones.
+    pub fixed: u8,
+    /// The bits in a general counter.
+    pub width: u8,
+    /// The counters that firmware was using, which are left alone. Bit `i` is general counter
+    /// `i`, and bit `32 + i` is fixed counter `i`.
+    pub firmware: u64,
+    /// The counters that an erratum rules out, in the same form.
+    pub unsound: u64,
+}
+
+impl<B: Bus> X86<B> {
+    /// Finds the counters of the calling CPU, and takes those that are idle.
+    ///
+    /// # Errors
+    /// [`Error::NoDevice`] with the reason, if it has none that work and are free.
+    pub fn probe(bus: B) -> Result<Self, Error> {
+        let (mut chip, layout) = Chip::enumerate(&bus)?;
+        let layout = layout.verify(&bus)?;
+        let (mut offcore, mut core_type) = (None, Tag::empty());
+        if let Chip::Intel(intel) = &mut chip {
+            offcore = (intel.offcore_codes()).and_then(|codes| Offcore::probe(&bus, codes));
+            intel.has_offcore = offcore.is_some();
+            core_type = intel.core_type();
+        }
+        let mut counters = Counters::new(bus, layout);
+        (counters.reset()).map_err(|_| Error::NoDevice("the PMU's control registers fault"))?;
+        Ok(Self {
+            free: counters.usable,
+            counters,
+            offcore: offcore.unwrap_or_default(),
+            pmi: Pmi::new(&chip),
+            chip,
+            core_type,
+            owners: [Index::NONE; COUNTERS],
+            running: Set::EMPTY,
+            sampling: Set::EMPTY,
+            stalled: Set::EMPTY,
+            pauses: 0,
+        })
+    }
+
+    /// The counters that the CPU has, and those among them that events cannot use.
+    pub fn summary(&self) -> Summary {
+        let layout = &self.counters.layout;
+        Summary {
+            general: (layout.present & Set::GENERAL).len(),
+            fixed: (layout.present & Set::FIXED).len(),
+            width: layout.general_width.bits() as u8,
+            firmware: layout.firmware.to_global(),
+            unsound: (layout.unsound & layout.present).to_global(),
+        }
+    }
+
+    #[inline]
+    fn is_for_this_core(&self, event: &Event) -> bool {
+        Tag::of(event) & Tag::E_CORE == self.core_type
+    }
+}
+
+#[inline]
+const fn bit(reason: Pause) -> u8 {
+    match reason {
+        Pause::Interrupt => 1,
+        Pause::Schedule => 2,
+    }
+}
+
+impl<B: Bus> Pmu for X86<B> {
+    fn describe(&self) -> Description {
+        let mut description = self.chip.describe();
+        description.counters = Some(self.counters.usable.len());
+        (description.capabilities).set(Capabilities::MODEL, self.counters.bus.is_model());
+        description
+    }
+
+    fn event_init(
+        &mut self,
+        request: &Request<'_>,
+        event: &mut Event,
+        _: &mut Context<'_>,
+    ) -> Result<(), Error> {
+        let (program, offcore) = self.resolve(request)?;
+        event.require_period(program.least_period)?;
+        let interrupt = if event.is_sampling() {
+            select::INTERRUPT
+        } else {
+            0
+        };
+        event.code = program.select | interrupt | select::ENABLE;
+        event.extra = offcore;
+        event.tag = program.tag.bits();
+        Ok(())
+    }
+
+    #[inline]
+    fn add(&mut self, event: &mut Event, _: &mut Context<'_>) -> Result<(), Error> {
+        if event.counter().is_some() {
+            return Ok(());
+        }
+        if !self.is_for_this_core(event) {
+            return Err(Error::NotMine);
+        }
+        let counter = placement::pick(Tag::of(event), self.free).ok_or(Error::NoCounter)?;
+        self.seat(event, counter)
+    }
+
+    #[inline]
+    fn del(&mut self, event: &mut Event, cx: &mut Context<'_>) {
+        self.stop(event, cx);
+        self.unseat(event);
+    }
+
+    #[inline]
+    fn start(&mut self, event: &mut Event, _: &mut Context<'_>) -> Result<(), Error> {
+        (event.to_start()).map_or(Ok(()), |counter| self.start_on(counter, event))
+    }
+
+    #[inline]
+    fn stop(&mut self, event: &mut Event, cx: &mut Context<'_>) {
+        if let Some(counter) = event.running_on() {
+            self.stop_on(counter, event, cx);
+        }
+    }
+
+    #[inline]
+    fn read(&mut self, event: &mut Event, cx: &mut Context<'_>) {
+        let Some(counter) = event.running_on() else {
+            return;
+        };
+        if self.stalled.has(counter) {
+            self.abandon(event, cx);
+        } else if let Ok(value) = self.counters.read(counter) {
+            event.update(value, self.counters.layout.width(counter));
+        }
+    }
+
+    fn events(&self, visit: &mut dyn FnMut(&str, Encoding)) {
+        self.visit_events(visit);
+    }
+
+    fn fits(&self, group: Members<'_>) -> bool {
+        let mut seats = [None; COUNTERS];
+        for (seat, event) in seats.iter_mut().zip(group.clone()) {
+            let tag = Tag::of(event);
+            *seat = Some(Seat { tag, counter: None });
+        }
+        let offcore = (group.clone()).filter(|event| Tag::of(event).contains(Tag::OFFCORE));
+        group.clone().count() <= COUNTERS
+            && group.clone().all(|event| self.is_for_this_core(event))
+            && Offcore::fits(offcore.map(|event| event.extra))
+            && placement::place(&mut seats, self.counters.usable).is_some()
+    }
+
+    fn make_room(&mut self, newcomer: Index, events: &mut Table<'_>, cx: &mut Context<'_>) -> bool {
+        self.rearrange(newcomer, events, cx).is_some()
+    }
+
+    #[inline]
+    fn pause(&mut self, reason: Pause) {
+        if reason == Pause::Interrupt {
+            self.pmi.unmask_at(&self.counters.bus, Unmask::First);
+        }
+        self.pauses |= bit(reason);
+        // Counters that a fault leaves running are still counted right.
+        _ = self.counters.switch(Set::EMPTY);
+    }
+
+    #[inline]
+    fn resume(&mut self, reason: Pause) {
+        if reason == Pause::Interrupt {
+            self.pmi
+                .unmask_at(&self.counters.bus, Unmask::BeforeRestore);
+        }
+        self.pauses &= !bit(reason);
+        if self.pauses == 0 && self.counters.switch(self.running).is_err() {
+            self.stalled |= self.running - self.counters.enabled();
+        }
+    }
+
+    #[inline]
+    fn interrupt(&mut self, events: &mut Table<'_>, cx: &mut Context<'_>) -> Claim {
+        self.serve(events, cx)
+    }
+
+    #[inline]
+    fn rearm(&mut self) {
+        self.pmi.unmask_at(&self.counters.bus, Unmask::Last);
+    }
+
+    fn poll_interval(&self) -> Option<Duration> {
+        let layout = &self.counters.layout;
+        let half_a_wrap =
+            (layout.general_width.longest_run()).min(layout.fixed_width.longest_run());
+        let nanos = (u128::from(half_a_wrap) * 1_000_000_000) >> FASTEST_RATE_BITS;
+        Some(Duration::from_nanos(nanos as u64))
+    }
+
+    fn transition(&mut self, _: Transition, _: &mut Context<'_>) {
+        // Going down too: whoever probes next would take a select that is left enabled for
+        // firmware's. After a fault here, the next start tries again.
+        _ = self.counters.reset();
+        self.offcore.forget();
+        self.pmi = Pmi::new(&self.chip);
+    }
+
+    fn direct(&self, event: &Event) -> Option<Direct> {
+        let (counter, reader) = (event.running_on()?, self.counters.bus.counter_reader()?);
+        let width = self.counters.layout.width(counter);
+        Some(Direct::new(reader, registers::selector(counter), width))
+    }
+}

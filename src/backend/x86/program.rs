@@ -1,0 +1,62 @@
+//! What the driver keeps in an event: its select value in `code`, any offcore-response value in
+//! `extra`, and a [`Tag`].
+
+use super::registers::Set;
+use crate::pmu::Event;
+
+bitflags::bitflags! {
+    /// The counters that an event may use, and what is special about it.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub(super) struct Tag: u32 {
+        const COUNTERS = 0xff_ffff;
+        /// It takes an even counter and the next one.
+        const PAIR = 1 << 24;
+        /// It needs an offcore-response register.
+        const OFFCORE = 1 << 25;
+        /// The low six bits of what its counter is loaded with must be 0.
+        const STEPS_OF_64 = 1 << 26;
+        /// It was encoded for a hybrid part's E-cores, and means something else on the others.
+        const E_CORE = 1 << 27;
+    }
+}
+
+impl Tag {
+    pub(super) const fn new(allowed: Set) -> Self {
+        Self::from_bits_retain(allowed.0).intersection(Self::COUNTERS)
+    }
+
+    #[inline]
+    pub(super) const fn of(event: &Event) -> Self {
+        Self::from_bits_retain(event.tag)
+    }
+
+    #[inline]
+    pub(super) const fn allowed(self) -> Set {
+        Set(self.intersection(Self::COUNTERS).bits())
+    }
+
+    /// The counters that the event takes up when it is on `counter`.
+    #[inline]
+    pub(super) const fn covers(self, counter: u8) -> Set {
+        let counters = if self.contains(Self::PAIR) { 3_u32 } else { 1 };
+        Set(counters.wrapping_shl(counter as u32))
+    }
+}
+
+/// An event in the hardware's terms, before its rings are chosen.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Raw {
+    pub(super) config: u64,
+    pub(super) offcore: u64,
+}
+
+/// How to count an event.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Program {
+    pub(super) select: u64,
+    pub(super) tag: Tag,
+    pub(super) least_period: u16,
+}
+
+/// With a period of 1, some CPUs miss the overflow.
+pub(super) const LEAST_PERIOD: u16 = 2;
