@@ -15,6 +15,7 @@ SECTIONS {
 
     .text : AT(ADDR(.text) - KERNEL_OFFSET) {
         __text_start = .;
+        KEEP(*(.multiboot2))
         KEEP(*(.text.boot))
         *(.text .text.*)
         __text_end = .;

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use xtask::{run, test};
+use xtask::{iso, run, test};
 
 /// Builds, boots and tests kpmu.
 #[derive(Parser)]
@@ -13,12 +13,15 @@ enum Command {
     Run(run::Args),
     /// Check format, lints and docs, and run the tests on the host and under QEMU
     Test(test::Args),
+    /// Write kpmu.iso, which boots the test kernel into `selftest` on a real PC
+    Iso(iso::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(args) => run::run(args),
         Command::Test(args) => test::run(args),
+        Command::Iso(args) => iso::run(args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,4 +1,4 @@
-//! The console: the first serial port, polled.
+//! The console: the first serial port, polled. Output also goes to the screen, if there is one.
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use x86_64::instructions::port::Port;
@@ -39,6 +39,7 @@ pub fn init() {
 }
 
 pub fn write(bytes: &[u8]) {
+    crate::screen::write(bytes);
     if HAS_UART.load(Relaxed) {
         for &byte in bytes {
             while get(LINE_STATUS) & READY_TO_SEND == 0 {}

@@ -16,6 +16,7 @@ mod hpet;
 mod local;
 mod memory;
 mod platform;
+mod screen;
 mod smp;
 mod trap;
 
@@ -30,6 +31,7 @@ fn main(boot: &boot::BootInfo) -> ! {
     let machine = firmware::discover(boot.rsdp);
     let command_line = boot.keep_command_line();
     memory::init(boot);
+    screen::map_if_high();
     smp::init(boot);
 
     hpet::init(machine.hpet);

@@ -21,7 +21,7 @@ use x86_64::{PhysAddr, VirtAddr};
 
 pub const KERNEL_OFFSET: isize = -(2 << 30);
 const DIRECT_MAP: usize = 0xffff_8000_0000_0000;
-const DIRECT_MAP_SIZE: usize = 4 << 30;
+pub const DIRECT_MAP_SIZE: usize = 4 << 30;
 const LEAST_HEAP: usize = 8 << 20;
 
 unsafe extern "C" {

@@ -37,6 +37,8 @@ unsafe impl Platform for Pc {
         interrupts::disable();
         // SAFETY: the port is the exit device's, or nobody's.
         unsafe { Port::new(EXIT_PORT).write(status as u32 / 2) };
+        // Only a PC without that device gets here. What it printed stays on its screen.
+        console::write(b"The kernel has halted. You can turn the machine off.\r\n");
         loop {
             hlt();
         }

@@ -3,6 +3,7 @@
 //! A protocol's 32-bit entry point jumps to `enter_long_mode`, in `start.s`, with the physical
 //! address of a Rust function in `esi` and that function's argument in `edi`.
 
+mod multiboot2;
 mod pvh;
 
 use crate::memory::KERNEL_OFFSET;
