@@ -10,4 +10,5 @@ pub mod rapl;
 pub mod readers;
 pub mod sbi;
 pub mod soft;
+pub mod tile;
 pub mod x86;

@@ -1,5 +1,6 @@
 //! The buses through which backends reach registers, and their native forms.
 
 pub mod sbi;
+pub mod spr;
 pub mod sysreg;
 pub mod x86;

@@ -4,6 +4,7 @@
 
 mod host;
 mod recorder;
+pub mod tile;
 pub mod x86;
 
 pub use host::ManualHost;

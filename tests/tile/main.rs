@@ -1,0 +1,10 @@
+//! The Tile backend, on its model.
+
+mod bench;
+mod callchain;
+mod counting;
+mod events;
+mod interrupts;
+mod registers;
+mod reservation;
+mod scheduling;
