@@ -5,6 +5,7 @@ pub mod bts;
 pub mod clock;
 pub mod cstate;
 mod free_running;
+pub mod i915;
 pub mod msr;
 pub mod rapl;
 pub mod readers;

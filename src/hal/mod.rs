@@ -1,5 +1,7 @@
 //! The buses through which backends reach registers, and their native forms.
 
+pub mod gpu;
+pub mod mmio;
 pub mod sbi;
 pub mod spr;
 pub mod sysreg;

@@ -3,6 +3,7 @@
 //! A model is strict: what would fault on the hardware faults on it. It is still not hardware.
 
 mod host;
+pub mod i915;
 mod recorder;
 pub mod tile;
 pub mod x86;

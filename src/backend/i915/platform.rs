@@ -1,0 +1,209 @@
+//! Which GPU it is, and what that one has.
+
+use crate::Error;
+use crate::hal::gpu::Engine::{self, Bcs0, Rcs0, Vcs0, Vcs1, Vecs0};
+
+const INTEL: u16 = 0x8086;
+
+/// GPUs that have the same registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Family {
+    /// Gen2, which has nothing to count.
+    Gen2,
+    /// Gen3.
+    Gen3,
+    /// Gen4 before G45.
+    Gen4,
+    /// G45 and GM45, which add a video engine to gen4.
+    G45,
+    /// Gen5.
+    Ironlake,
+    /// Gen6.
+    SandyBridge,
+    /// Gen7.
+    IvyBridge,
+    /// Gen7 in Bay Trail.
+    Valleyview,
+    /// Gen7.5.
+    Haswell,
+    /// Gen8.
+    Broadwell,
+    /// Gen8 in Cherry Trail and Braswell.
+    Cherryview,
+    /// Skylake, and Kaby, Amber, Coffee, Whiskey and Comet Lake.
+    Gen9,
+    /// Broxton and Gemini Lake.
+    Gen9Lp,
+    /// Gen11, whose video engines have moved.
+    Gen11,
+}
+
+impl Family {
+    pub(super) const fn generation(self) -> u8 {
+        match self {
+            Self::Gen2 => 2,
+            Self::Gen3 => 3,
+            Self::Gen4 | Self::G45 => 4,
+            Self::Ironlake => 5,
+            Self::SandyBridge => 6,
+            Self::IvyBridge | Self::Valleyview | Self::Haswell => 7,
+            Self::Broadwell | Self::Cherryview => 8,
+            Self::Gen9 | Self::Gen9Lp => 9,
+            Self::Gen11 => 11,
+        }
+    }
+
+    /// Whether frequencies go through a sideband that can sleep, and RC6 through a window.
+    pub(super) const fn has_sideband(self) -> bool {
+        matches!(self, Self::Valleyview | Self::Cherryview)
+    }
+}
+
+/// One model of GPU: found by its PCI id, or described by the kernel.
+///
+/// ```
+/// use kpmu::backend::i915::{Family, Platform};
+/// use kpmu::hal::gpu::Engine;
+///
+/// let haswell = Platform::identify(0x8086, 0x0a16)?;
+/// assert_eq!(haswell, Platform::new(Family::Haswell));
+/// let ice_lake = Platform::new(Family::Gen11).with_engine(Engine::Vcs2);
+/// assert!(ice_lake.has_engine(Engine::Vcs2));
+/// # Ok::<(), kpmu::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Platform {
+    pub(super) family: Family,
+    engines: u8,
+    pub(super) has_rc6: bool,
+    /// In kHz, or 0 if the kernel has not given them.
+    pub(super) pll_reference: u32,
+    pub(super) cz_clock: u32,
+}
+
+impl Platform {
+    /// A GPU with the engines that every one of its family has.
+    #[must_use]
+    pub const fn new(family: Family) -> Self {
+        let engines = match family {
+            Family::Gen2 | Family::Gen3 | Family::Gen4 => bit(Rcs0),
+            Family::G45 | Family::Ironlake => bit(Rcs0) | bit(Vcs0),
+            Family::SandyBridge | Family::IvyBridge | Family::Valleyview => {
+                bit(Rcs0) | bit(Bcs0) | bit(Vcs0)
+            }
+            _ => bit(Rcs0) | bit(Bcs0) | bit(Vcs0) | bit(Vecs0),
+        };
+        Self {
+            family,
+            engines,
+            has_rc6: family.generation() >= 6,
+            pll_reference: 0,
+            cz_clock: 0,
+        }
+    }
+
+    /// The GPU with this PCI id, from Sandy Bridge to Comet Lake.
+    ///
+    /// # Errors
+    /// [`Error::NoDevice`] for any other. Ids that look alike can be different GPUs, so there is
+    /// no guessing; describe such a one with [`Platform::new`].
+    pub const fn identify(vendor: u16, device: u16) -> Result<Self, Error> {
+        if vendor != INTEL {
+            return Err(Error::NoDevice("the GPU is not Intel's"));
+        }
+        match family_of(device) {
+            Some(family) if has_second_video_engine(device) => {
+                Ok(Self::new(family).with_engine(Vcs1))
+            }
+            Some(family) => Ok(Self::new(family)),
+            None => Err(Error::NoDevice("the Intel GPU has an unknown PCI id")),
+        }
+    }
+
+    /// Adds an engine.
+    #[must_use]
+    pub const fn with_engine(mut self, engine: Engine) -> Self {
+        self.engines |= bit(engine);
+        self
+    }
+
+    /// Says that RC6 is not usable, which takes its event away.
+    #[must_use]
+    pub const fn without_rc6(mut self) -> Self {
+        self.has_rc6 = false;
+        self
+    }
+
+    /// For Valleyview and Cherryview: gives the GPU's PLL reference, which the requested frequency
+    /// needs, and the CZ clock, which RC6 needs. Both are in kHz, and 0 is unknown.
+    #[must_use]
+    pub const fn with_clocks(mut self, pll_reference: u32, cz_clock: u32) -> Self {
+        (self.pll_reference, self.cz_clock) = (pll_reference, cz_clock);
+        self
+    }
+
+    /// Its family.
+    #[must_use]
+    pub const fn family(&self) -> Family {
+        self.family
+    }
+
+    /// Whether it has this engine.
+    #[must_use]
+    pub const fn has_engine(&self, engine: Engine) -> bool {
+        self.engines & bit(engine) != 0
+    }
+
+    /// How many bytes at the start of BAR0 the kernel must map.
+    #[must_use]
+    pub const fn register_bytes(&self) -> usize {
+        match self.family.generation() {
+            ..5 => 512 << 10,
+            5.. => 2 << 20,
+        }
+    }
+}
+
+const fn bit(engine: Engine) -> u8 {
+    1 << engine as u8
+}
+
+/// Matches an id as its high byte and its last two digits.
+const fn family_of(device: u16) -> Option<Family> {
+    Some(match (device >> 8, device >> 4 & 0xf, device & 0xf) {
+        (0x01, 0, 2 | 6 | 0xa) | (0x01, 1 | 2, 2 | 6) => Family::SandyBridge,
+        (0x01, 5 | 6, 2 | 6 | 0xa) => Family::IvyBridge,
+        (0x0f, 3, 0..=3) => Family::Valleyview,
+        (0x04 | 0x0a | 0x0c | 0x0d, 0..=2, 2 | 6 | 0xa | 0xb | 0xe) => Family::Haswell,
+        (0x16, 0..=3, 2 | 6 | 0xa | 0xb | 0xd | 0xe) => Family::Broadwell,
+        (0x22, 0xb, 0..=3) => Family::Cherryview,
+        // Skylake.
+        (0x19, 0, 2 | 6 | 0xa | 0xb | 0xe)
+        | (0x19, 1, 2 | 3 | 5..=7 | 0xa | 0xb | 0xd | 0xe)
+        | (0x19, 2, 1 | 3 | 6 | 7 | 0xa | 0xb | 0xd)
+        | (0x19, 3, 2 | 0xa | 0xb | 0xd) => Family::Gen9,
+        // Kaby and Amber Lake.
+        (0x59, 0, 2 | 6 | 8 | 0xa | 0xb | 0xe)
+        | (0x59, 1, 2 | 3 | 5..=7 | 0xa..=0xe)
+        | (0x59, 2, 1 | 3 | 6 | 7)
+        | (0x59, 3, 0xb)
+        | (0x87, 0xc, 0 | 0xa) => Family::Gen9,
+        // Coffee and Whiskey Lake.
+        (0x3e, 9, 0..=4 | 6 | 8..=0xc) | (0x3e, 0xa, 0..=9) => Family::Gen9,
+        // Comet Lake.
+        (0x9b, 2 | 4, 1)
+        | (0x9b, 0xa | 0xc, 2 | 4 | 5 | 8 | 0xa | 0xc)
+        | (0x9b, 0xc | 0xe | 0xf, 6) => Family::Gen9,
+        (0x0a, 8, 4) | (0x1a | 0x5a | 0x31, 8, 4 | 5) => Family::Gen9Lp,
+        _ => return None,
+    })
+}
+
+/// For a known id: whether it is a GT3 or GT4 part.
+const fn has_second_video_engine(device: u16) -> bool {
+    matches!(
+        device,
+        0x1620..=0x162f | 0x1922..=0x193f | 0x5923..=0x593b | 0x3ea2 | 0x3ea5..=0x3ea8
+    )
+}

@@ -1,0 +1,115 @@
+//! Register offsets and fields of each family, and the one way to reach them.
+
+use super::{Family, Platform};
+use crate::hal::gpu::{Engine, GpuDriver};
+use crate::hal::mmio::Mmio;
+
+/// From an engine's base.
+pub(super) const RING_CTL: u32 = 0x3c;
+pub(super) const CTL_SEMAPHORE_WAIT: u32 = 1 << 10;
+pub(super) const CTL_EVENT_WAIT: u32 = 1 << 11;
+pub(super) const RING_MI_MODE: u32 = 0x9c;
+pub(super) const MODE_IDLE: u32 = 1 << 9;
+
+pub(super) const RPNSWREQ: u32 = 0xa008;
+pub(super) const RPSTAT1: u32 = 0xa01c;
+pub(super) const RP_STATE_CAP: u32 = 0x14_5998;
+pub(super) const LP_RP_STATE_CAP: u32 = 0x13_8170;
+
+pub(super) const RC6_RESIDENCY: u32 = 0x13_8108;
+pub(super) const RC6P_RESIDENCY: u32 = 0x13_810c;
+
+/// Valleyview and Cherryview. The upper half of a write picks the bits that it changes.
+const COUNTER_CONTROL: u32 = 0x13_8104;
+const COUNTER_ENABLE: u32 = 0x0001_0001;
+const WINDOW_HIGH: u32 = 0x8000_8000;
+const WINDOW_LOW: u32 = 0x8000_0000;
+
+/// What a read gives when the device has left the bus.
+const GONE: u32 = u32::MAX;
+
+/// Where an engine's registers are, if a GPU of this family can have it.
+pub(super) const fn engine_base(family: Family, engine: Engine) -> Option<u32> {
+    Some(match (engine, family.generation()) {
+        (Engine::Rcs0, _) => 0x0_2000,
+        (Engine::Bcs0, 6..) => 0x2_2000,
+        (Engine::Vcs0, 11..) => 0x1c_0000,
+        (Engine::Vcs1, 11..) => 0x1c_4000,
+        (Engine::Vcs2, 11..) => 0x1d_0000,
+        (Engine::Vcs3, 11..) => 0x1d_4000,
+        (Engine::Vecs0, 11..) => 0x1c_8000,
+        (Engine::Vecs1, 11..) => 0x1d_8000,
+        (Engine::Vcs0, 6..) => 0x1_2000,
+        (Engine::Vcs0, 4..) => 0x0_4000,
+        (Engine::Vcs1, 8..) => 0x1_c000,
+        (Engine::Vecs0, 7..) => 0x1_a000,
+        _ => return None,
+    })
+}
+
+/// A GPU, and what the kernel has for it.
+#[derive(Debug)]
+pub(super) struct Device<B, D> {
+    pub(super) bus: B,
+    pub(super) driver: D,
+    pub(super) platform: Platform,
+}
+
+/// The registers, for as long as a power reference is held.
+pub(super) struct Powered<'a, B, D: GpuDriver>(&'a Device<B, D>);
+
+impl<B: Mmio, D: GpuDriver> Device<B, D> {
+    /// The registers, unless the device sleeps.
+    pub(super) fn power(&self) -> Option<Powered<'_, B, D>> {
+        self.driver.try_hold_power().then(|| Powered(self))
+    }
+}
+
+impl<B: Mmio, D: GpuDriver> Powered<'_, B, D> {
+    /// A register's value, unless the device is gone.
+    pub(super) fn read(&self, offset: u32) -> Option<u32> {
+        Some(self.locked(|bus| bus.read(offset))).filter(|&value| value != GONE)
+    }
+
+    pub(super) fn enable_wide_counter(&self) {
+        self.locked(|bus| bus.write(COUNTER_CONTROL, COUNTER_ENABLE));
+    }
+
+    /// A 40-bit counter, seen through a window that shows either bits 39:8 or bits 31:0.
+    pub(super) fn read_wide_counter(&self, offset: u32) -> Option<u64> {
+        let (before, low, after) = self.locked(|bus| {
+            let look = |window| {
+                bus.write(COUNTER_CONTROL, window);
+                bus.read(offset)
+            };
+            let (first, low, second) = (look(WINDOW_HIGH), look(WINDOW_LOW), look(WINDOW_HIGH));
+            if first == second {
+                (first, low, second)
+            } else {
+                (second, look(WINDOW_LOW), look(WINDOW_HIGH))
+            }
+        });
+        // If the low word carried between the two, its top bit tells on which side it was read.
+        let high = if low >> 31 == 1 { before } else { after };
+        let is_gone = [before, low, after].contains(&GONE);
+        (!is_gone).then_some(u64::from(high >> 24) << 32 | u64::from(low))
+    }
+
+    fn locked<T>(&self, access: impl FnOnce(&B) -> T) -> T {
+        let Device { bus, driver, .. } = self.0;
+        let family = self.0.platform.family;
+        if family.generation() != 7 && !family.has_sideband() {
+            return access(bus);
+        }
+        driver.lock_registers();
+        let result = access(bus);
+        driver.unlock_registers();
+        result
+    }
+}
+
+impl<B, D: GpuDriver> Drop for Powered<'_, B, D> {
+    fn drop(&mut self) {
+        self.0.driver.release_power();
+    }
+}

@@ -1,0 +1,150 @@
+//! The totals that events watch, who watches them, and whether the sampler must run.
+
+use super::events::Source;
+use super::rc6::Residency;
+use super::registers::Device;
+use super::sampler::Timer;
+use crate::hal::gpu::GpuDriver;
+use crate::hal::mmio::Mmio;
+use crate::pmu::Context;
+
+#[derive(Clone, Copy, Debug)]
+struct Slot {
+    /// The running events that watch it.
+    users: u32,
+    /// Whether the sampler feeds it now.
+    is_sampled: bool,
+    /// For a frequency, in MHz × µs, so that no read rounds anything away.
+    total: u64,
+}
+
+/// A slot for each source.
+#[derive(Debug)]
+pub(super) struct Slots([Slot; Source::COUNT]);
+
+impl Slots {
+    pub(super) fn is_sampled(&self, source: Source) -> bool {
+        (self.0.get(source.index())).is_some_and(|slot| slot.is_sampled)
+    }
+
+    pub(super) fn credit(&mut self, source: Source, amount: u64) {
+        if let Some(slot) = self.of(source).filter(|slot| slot.is_sampled) {
+            slot.total = slot.total.saturating_add(amount);
+        }
+    }
+
+    fn of(&mut self, source: Source) -> Option<&mut Slot> {
+        self.0.get_mut(source.index())
+    }
+}
+
+/// All that a GPU's events share.
+#[derive(Debug)]
+pub(super) struct Sources {
+    slots: Slots,
+    rc6: Residency,
+    timer: Option<Timer>,
+    is_parked: bool,
+    pub(super) is_removed: bool,
+}
+
+impl Sources {
+    pub(super) const fn new() -> Self {
+        let unused = Slot {
+            users: 0,
+            is_sampled: false,
+            total: 0,
+        };
+        Self {
+            slots: Slots([unused; Source::COUNT]),
+            rc6: Residency::starting_at(0),
+            timer: None,
+            is_parked: false,
+            is_removed: false,
+        }
+    }
+
+    /// When the sampler next wants to run.
+    pub(super) fn deadline(&self) -> Option<u64> {
+        self.timer.map(|timer| timer.due)
+    }
+
+    /// Adds a user of `source`.
+    pub(super) fn watch(&mut self, source: Source, is_sampled: bool, cx: &mut Context<'_>) {
+        let Some(slot) = self.slots.of(source) else {
+            return;
+        };
+        // Nobody has kept up with the counters' wraps, and no baseline depends on the old total.
+        if source == Source::Rc6 && slot.users == 0 {
+            (self.rc6, slot.total) = (Residency::starting_at(cx.now()), 0);
+        }
+        slot.users = slot.users.saturating_add(1);
+        slot.is_sampled = is_sampled;
+        self.decide_on_timer(cx);
+    }
+
+    pub(super) fn unwatch(&mut self, source: Source, cx: &mut Context<'_>) {
+        if let Some(slot) = self.slots.of(source) {
+            slot.users = slot.users.saturating_sub(1);
+            slot.is_sampled &= slot.users != 0;
+        }
+        self.decide_on_timer(cx);
+    }
+
+    /// The total of `source`, in its event's unit.
+    pub(super) fn total<B: Mmio, D: GpuDriver>(
+        &mut self,
+        device: &Device<B, D>,
+        source: Source,
+        cx: &mut Context<'_>,
+    ) -> u64 {
+        let Some(slot) = self.slots.of(source) else {
+            return 0;
+        };
+        let latest = match source {
+            Source::ActualFrequency | Source::RequestedFrequency => return slot.total / 1_000_000,
+            _ if self.is_removed || slot.is_sampled => None,
+            Source::Engine(engine, _) => device.driver.busy_time(engine),
+            Source::Interrupts => device.driver.interrupts(),
+            Source::Rc6 => Some(self.rc6.read(device, self.is_parked, cx)),
+        };
+        slot.total = latest.unwrap_or(slot.total);
+        slot.total
+    }
+
+    pub(super) fn tick<B: Mmio, D: GpuDriver>(
+        &mut self,
+        device: &Device<B, D>,
+        cx: &mut Context<'_>,
+    ) {
+        if let Some(nanos) = self.timer.as_mut().and_then(|timer| timer.fire(cx)) {
+            device.sample(&mut self.slots, nanos);
+        }
+    }
+
+    pub(super) fn set_parked<B: Mmio, D: GpuDriver>(
+        &mut self,
+        device: &Device<B, D>,
+        is_parked: bool,
+        cx: &mut Context<'_>,
+    ) {
+        // An estimate of RC6 begins from the total at a park, and ends at the unpark.
+        let is_watched = (self.slots.of(Source::Rc6)).is_some_and(|slot| slot.users != 0);
+        if is_watched && is_parked != self.is_parked {
+            self.total(device, Source::Rc6, cx);
+        }
+        self.is_parked = is_parked;
+        self.decide_on_timer(cx);
+    }
+
+    pub(super) fn remove(&mut self) {
+        self.is_removed = true;
+        self.timer = None;
+    }
+
+    fn decide_on_timer(&mut self, cx: &mut Context<'_>) {
+        let has_work = self.slots.0.iter().any(|slot| slot.is_sampled);
+        let is_needed = has_work && !self.is_parked && !self.is_removed;
+        self.timer = is_needed.then(|| self.timer.unwrap_or_else(|| Timer::armed(cx)));
+    }
+}
