@@ -3,6 +3,7 @@
 mod console;
 mod convert;
 mod diff;
+mod explain;
 mod flame;
 mod input;
 mod log;
@@ -41,6 +42,8 @@ enum Command {
     Diff(diff::Args),
     /// Run a command that boots a kernel, and leave perf.data and flame.svg
     Record(record::Args),
+    /// Show how an event string parses, for a Skylake `cpu` PMU
+    Explain(explain::Args),
 }
 
 fn run(cli: Cli) -> Result<()> {
@@ -50,6 +53,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Report(args) => report::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Record(args) => record::run(args),
+        Command::Explain(args) => explain::run(args),
     }
 }
 
