@@ -20,11 +20,19 @@ use crate::{Cpu, Frame, Host, Mode, PmuSet, Slots};
 macro_rules! probe {
     ($event:expr, $cpu:expr $(,)?) => {{
         let event: &$crate::backend::soft::SoftEvent = &$event;
-        event.is_armed() && ($cpu).hit_here(event)
+        if event.is_armed() {
+            ($cpu).hit_here(event)
+        } else {
+            false
+        }
     }};
     ($event:expr, $cpu:expr, $frame:expr $(,)?) => {{
         let event: &$crate::backend::soft::SoftEvent = &$event;
-        event.is_armed() && ($cpu).hit_at(event, $frame)
+        if event.is_armed() {
+            ($cpu).hit_at(event, $frame)
+        } else {
+            false
+        }
     }};
 }
 

@@ -165,7 +165,7 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
             let slots = core.sides.of(side);
             let (enabled, running) = slots.times(slot, core.cx.now());
             for event in slots.group(slot) {
-                core.pmus.read(event, &mut core.cx);
+                fresh_count(core.pmus, event, &mut core.cx);
                 event.shift_count(event.count.wrapping_neg());
             }
             let leader = slots.event(slot).ok_or(Error::Closed)?;

@@ -40,7 +40,7 @@ impl<T> Gate<T> {
     /// Takes the gate, unless it is held.
     #[inline(always)]
     pub(super) fn enter(&self) -> Option<Held<'_, T>> {
-        (self.word.fetch_or(HELD, Acquire) & HELD == 0).then(|| Held(self))
+        (self.word.fetch_or(HELD, Acquire) & HELD == 0).then_some(Held(self))
     }
 
     pub(super) fn is_marked(&self, source: Source) -> bool {

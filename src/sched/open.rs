@@ -1,9 +1,9 @@
 //! Opening, enabling, disabling and closing groups.
 
-use super::PmuSet;
 use super::inherit::{destroy_first, destroy_group};
 use super::place::{Core, Side, is_worth_waiting, pmus_of};
 use super::slots::{bit, each};
+use super::{PmuSet, Slots};
 use crate::pmu::{Capabilities, Context, Event, Flags, Index, Request};
 use crate::{Attr, Error, Exclude, MAX_GROUP, Options, Privilege};
 
@@ -47,7 +47,7 @@ impl<P: PmuSet> Core<'_, P> {
         (leader.members, leader.home) = (members, leader.pmu);
         (leader.flags).set(Flags::INHERIT, options.contains(Options::INHERIT));
         slots.admit(slot, options);
-        let mut result = check_group(self.pmus, slots.group(slot));
+        let mut result = check_group(self.pmus, slots, slot);
         if result.is_ok() && !options.contains(Options::DISABLED) {
             result = self.enable(side, slot);
         }
@@ -73,7 +73,7 @@ impl<P: PmuSet> Core<'_, P> {
         }
         let is_pinned = slots.book.pinned & bit(slot) != 0;
         let result = self.paused(|core| {
-            let result = core.give_turn(side, slot);
+            let result = core.seat(side, slot, true);
             if is_pinned {
                 core.fill();
             }
@@ -149,19 +149,23 @@ fn accept(
 }
 
 /// Refuses a group that could never run, and notes for whose counters it competes.
-fn check_group(pmus: &impl PmuSet, group: &mut [Event]) -> Result<(), Error> {
+fn check_group(pmus: &impl PmuSet, slots: &mut Slots, slot: u8) -> Result<(), Error> {
     let mut home = None;
-    for pmu in each(pmus_of(group)) {
-        if !pmus.fits(pmu, group) {
+    for pmu in each(pmus_of(slots.group(slot))) {
+        let can = (pmus.describe(pmu)).map_or(Capabilities::empty(), |pmu| pmu.capabilities);
+        if !pmus.fits(pmu, slots.group(slot)) {
             return Err(Error::GroupCannotFit);
         }
-        let can = pmus.describe(pmu).map(|pmu| pmu.capabilities);
-        let joins = can.is_some_and(|can| can.contains(Capabilities::JOINS_GROUPS));
-        if !joins && home.replace(pmu).is_some() {
+        if !can.contains(Capabilities::JOINS_GROUPS) && home.replace(pmu).is_some() {
             return Err(Error::Invalid("a group cannot span two hardware PMUs"));
         }
+        // Two traces that took turns would each be full of holes.
+        let rivals = || slots.select(slots.book.used, |event| event.pmu == pmu);
+        if can.contains(Capabilities::TRACE) && rivals().count_ones() > 1 {
+            return Err(Error::Busy("the CPU or task is being traced already"));
+        }
     }
-    if let (Some(pmu), Some(leader)) = (home, group.first_mut()) {
+    if let (Some(pmu), Some(leader)) = (home, slots.event(slot)) {
         leader.home = pmu;
     }
     Ok(())

@@ -221,19 +221,19 @@ impl<P: PmuSet> Core<'_, P> {
         }
     }
 
-    /// Runs a waiting group for its turn. A pinned one pushes others off, and fails if that is
-    /// not enough.
+    /// Runs a waiting group, and with `is_turn` counts that as its turn in the rotation. A pinned
+    /// one pushes others off, and fails if that is not enough.
     #[inline]
-    pub(super) fn give_turn(&mut self, side: Side, slot: u8) -> Result<(), Error> {
+    pub(super) fn seat(&mut self, side: Side, slot: u8, is_turn: bool) -> Result<(), Error> {
         let result = self.run(side, slot);
         let book = &mut self.sides.of(side).book;
         match result {
-            Ok(()) => book.had_turn |= bit(slot),
+            Ok(()) if is_turn => book.had_turn |= bit(slot),
             Err(Error::NoCounter | Error::Busy(_)) if book.pinned & bit(slot) != 0 => {
                 let result = self.push_in(side, slot, &Side::BOTH);
                 return result.inspect_err(|_| self.fail(side, slot));
             }
-            Err(_) => {}
+            _ => {}
         }
         result
     }
@@ -269,8 +269,9 @@ impl<P: PmuSet> Core<'_, P> {
                 let book = &self.sides.of(side).book;
                 let queue = book.waiting() & (book.pinned ^ unpinned);
                 for slot in each(if book.is_live { queue } else { 0 }) {
-                    // A refusal is in the books: the group waits on, or has failed.
-                    _ = self.give_turn(side, slot);
+                    // What the CPU's groups get between tasks is not their turn. A refusal is in
+                    // the books: the group waits on, or has failed.
+                    _ = self.seat(side, slot, side == Side::Task);
                 }
             }
         }

@@ -84,15 +84,15 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
 
         if state.guest.is_some() && state.is_online() {
             let (mut core, pace) = state.core_and_pace(self.context_now());
-            let book = &core.sides.task.book;
-            // A task that is never running at a tick needs a new budget all the same.
-            if book.sampling != 0 && book.refreshed != core.cx.local.ticks {
-                core.refresh(Side::Task, pace);
-            }
             core.paused(
                 #[inline(always)]
                 |core| core.thaw(Side::Task),
             );
+            // A task that is never running at a tick needs a new budget all the same.
+            let book = &core.sides.task.book;
+            if book.sampling != 0 && book.refreshed != core.cx.local.ticks {
+                core.refresh(Side::Task, pace);
+            }
         }
         Ok(())
     }

@@ -1,0 +1,167 @@
+//! CPUs and PMUs that come and go.
+
+use kpmu::pmu::{Catalog, Transition};
+use kpmu::{Error, Options, Privilege, Status};
+
+use crate::rig::{MS, Rig, spare, task, toy};
+
+#[test]
+fn offline_cpu_keeps_its_totals_and_any_cpu_can_read_them() {
+    let rig = Rig::new(1);
+    let event = rig.open(toy(0));
+    rig.turn();
+    assert_eq!(rig.cpu.offline().unwrap().count(), 0);
+    rig.turn();
+    rig.host.caller.set(Some(1));
+    assert_eq!(
+        (rig.read(event).count, rig.cpu.next_deadline()),
+        (1000, None)
+    );
+    assert_eq!(
+        rig.cpu.events().open(&toy(0), Privilege::Kernel),
+        Err(Error::Offline)
+    );
+    assert_eq!(rig.cpu.online(), Err(Error::Elsewhere { cpu: 0 }));
+    rig.host.caller.set(Some(0));
+    assert_eq!(
+        (rig.cpu.suspend(), rig.cpu.resume()),
+        (Err(Error::Offline), Err(Error::Offline))
+    );
+    rig.cpu.online().unwrap();
+    rig.turn();
+    assert_eq!(
+        (rig.read(event).count, rig.read(event).time_enabled),
+        (2000, 8 * MS)
+    );
+}
+
+#[test]
+fn suspend_keeps_totals_though_the_clock_starts_again() {
+    let (rig, task) = (Rig::new(2), task(1));
+    let (of_cpu, of_task) = (rig.open(toy(0).period(1000)), rig.open_for(&task, toy(0)));
+    rig.run(&task, || {
+        rig.turn();
+        rig.cpu.suspend().unwrap();
+        rig.hardware.registers().counters[0].value = 12345;
+        rig.host.clock.set(0);
+        rig.cpu.resume().unwrap();
+        rig.turn();
+    });
+    for read in [rig.read(of_cpu), rig.read_for(&task, of_task)] {
+        assert_eq!((read.count, read.time_running), (2000, 8 * MS));
+    }
+    assert_eq!(
+        rig.samples().iter().map(|s| s.time).collect::<Vec<_>>(),
+        [0, 4 * MS]
+    );
+    assert_eq!(
+        rig.cpu.next_deadline(),
+        Some(8 * MS),
+        "in the kernel's own time"
+    );
+    let transitions = [Transition::Online, Transition::Suspend, Transition::Wake];
+    assert_eq!(rig.hardware.registers().transitions, transitions);
+}
+
+#[test]
+fn shared_counter_moves_to_the_heir_with_its_total_and_its_handle() {
+    let gone = Rig::new(1);
+    let [heir, bystander] = [1, 2].map(|id| gone.sibling(id, 1));
+    let [old, new, _] = [&gone, &heir, &bystander].map(|rig| rig.plug_spare(2));
+    heir.open(toy(0));
+    let (local, shared) = (gone.open(toy(0)), gone.open_group(&[spare(0), spare(1)]));
+    let disabled = gone.open(spare(0).with(Options::DISABLED));
+    old.count(1, 30);
+    gone.pass(MS);
+    assert!(matches!(heir.cpu.adopt(&gone.cpu), Err(Error::Busy(_))));
+    old.registers().reader = Some(1);
+    assert_eq!(gone.cpu.offline().unwrap().collect::<Vec<_>>(), [1]);
+    gone.pass(MS);
+    bystander.cpu.adopt(&gone.cpu).unwrap();
+    heir.cpu.adopt(&gone.cpu).unwrap();
+    new.count(1, 12);
+    gone.pass(MS);
+
+    let read = heir.read(shared.member(1).unwrap());
+    assert_eq!(
+        (read.count, read.time_enabled, read.time_running),
+        (42, 2 * MS, 2 * MS)
+    );
+    assert_eq!(heir.read(disabled).status, Status::Disabled);
+    assert!(gone.cpu.events().count(shared).is_err());
+    assert_eq!(gone.read(local).status, Status::Waiting);
+}
+
+#[test]
+fn events_stay_put_when_the_heir_has_no_room() {
+    let gone = Rig::new(1);
+    let heir = gone.sibling(1, 1);
+    let event = gone.open(toy(0));
+    gone.feed(0, 9);
+    (0..16).for_each(|_| _ = heir.open(toy(0)));
+    gone.hardware.registers().reader = Some(1);
+    assert_eq!(gone.cpu.offline().unwrap().count(), 1);
+    assert_eq!(heir.cpu.adopt(&gone.cpu), Err(Error::StorageFull));
+    assert_eq!(gone.read(event).count, 9);
+}
+
+#[test]
+fn absent_pmu_says_why() {
+    let rig = Rig::new(1);
+    let why = Error::NoDevice("no such chip");
+    rig.cpu.plug(|pmus| &mut pmus.2, Err(why)).unwrap();
+    assert_eq!(
+        rig.cpu.events().open(&spare(0), Privilege::Kernel),
+        Err(why)
+    );
+    let mut listed = Vec::new();
+    let mut list = |pmu: &dyn kpmu::Pmu| listed.push((pmu.describe().name, pmu.describe().absent));
+    rig.cpu.for_each_pmu(&mut list).unwrap();
+    assert_eq!(
+        listed,
+        [("clock", None), ("toy", None), ("spare", Some(why))]
+    );
+}
+
+#[test]
+fn withdrawn_pmu_leaves_totals_and_its_events_never_reach_a_successor() {
+    let (rig, task) = (Rig::new(1), task(1));
+    let old = rig.plug_spare(2);
+    let (event, parked) = (rig.open(spare(0)), rig.open_for(&task, spare(0)));
+    let bystander = rig.open(toy(0));
+    old.count(0, 8);
+    rig.cpu
+        .plug(|pmus| &mut pmus.2, Err(Error::NoDevice("unplugged")))
+        .unwrap();
+    assert_eq!(
+        (rig.read(event).count, rig.read(event).status),
+        (8, Status::Failed)
+    );
+    assert_eq!(rig.read(bystander).status, Status::Running);
+    rig.cpu.events().close(event).unwrap();
+    assert_eq!(old.registers().claims, 1);
+    assert_eq!(
+        old.registers().transitions,
+        [Transition::Online, Transition::Offline]
+    );
+
+    let new = rig.plug_spare(2);
+    rig.run(&task, || new.count(0, 5));
+    assert_eq!(rig.read_for(&task, parked).status, Status::Failed);
+    rig.cpu.exit(&task, None).unwrap();
+    assert_eq!(new.registers().claims, 0);
+    assert_eq!(rig.read(rig.open(spare(0))).status, Status::Running);
+}
+
+#[test]
+fn event_waits_while_its_task_is_on_a_cpu_without_the_pmu() {
+    let (with, task) = (Rig::new(1), task(1));
+    let without = with.sibling(1, 1);
+    with.plug_spare(1);
+    let event = with.open_for(&task, spare(0).with(Options::PINNED));
+    for rig in [&with, &without, &with] {
+        rig.run(&task, || rig.turn());
+    }
+    let read = with.read_for(&task, event);
+    assert_eq!((read.time_running, read.time_enabled), (8 * MS, 12 * MS));
+}

@@ -1,0 +1,14 @@
+//! The core, on a small PMU that is written here against the public trait.
+
+mod clock;
+mod direct;
+mod groups;
+mod hotplug;
+mod nmi;
+mod reference;
+mod rig;
+mod ring;
+mod rotation;
+mod sampling;
+mod tasks;
+mod toy;

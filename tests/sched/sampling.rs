@@ -1,0 +1,211 @@
+//! Periods, frequencies and throttling.
+
+use kpmu::{Error, Exclude, Frame, Host, Mode, Options, Privilege, Sampling};
+
+use crate::rig::{MS, PC, Rig, Seen, task, toy};
+
+/// Runs for `millis` at `rate` events a microsecond, ticking at 250 Hz.
+fn run_at(rig: &Rig, rate: u64, millis: u64) {
+    for step in 1..=millis * 100 {
+        rig.pass(10_000);
+        rig.feed(0, 10 * rate);
+        if step % 400 == 0 {
+            rig.cpu.tick();
+        }
+    }
+}
+
+#[test]
+fn sample_carries_its_place_time_task_and_period() {
+    let rig = Rig::new(1);
+    rig.open(toy(0).period(100));
+    rig.cpu.switch_in_unmonitored(7);
+    rig.pass(55);
+    rig.feed(0, 199);
+    let [sample] = &rig.samples()[..] else {
+        panic!()
+    };
+    assert_eq!((sample.pc, sample.mode), (PC as u64, Mode::Kernel));
+    assert_eq!((sample.time, sample.task, sample.period), (55, 7, 100));
+}
+
+#[test]
+fn period_longer_than_the_counter_gives_one_sample() {
+    let rig = Rig::new(1);
+    let event = rig.open(toy(0).period(5_000_000_000));
+    rig.feed(0, 9_999_999_999);
+    assert_eq!(
+        (rig.samples().len(), rig.read(event).until_sample),
+        (1, Some(1))
+    );
+}
+
+#[test]
+fn period_goes_on_after_a_disable_and_a_reset() {
+    let rig = Rig::new(1);
+    let (events, event) = (rig.cpu.events(), rig.open(toy(0).period(1000)));
+    rig.feed(0, 400);
+    events.disable(event).unwrap();
+    events.enable(event).unwrap();
+    events.reset(event).unwrap();
+    assert_eq!(rig.read(event).until_sample, Some(600));
+    rig.feed(0, 1599);
+    assert_eq!(rig.samples().len(), 1);
+}
+
+#[test]
+fn period_of_a_live_event_can_change() {
+    let rig = Rig::new(2);
+    let (events, event) = (rig.cpu.events(), rig.open(toy(0).period(1000)));
+    rig.feed(0, 1500);
+    events.set_sampling(event, Sampling::Period(10)).unwrap();
+    assert!(events.set_sampling(event, Sampling::Period(0)).is_err());
+    rig.feed(0, 25);
+    let periods: Vec<_> = rig.samples().iter().map(|sample| sample.period).collect();
+    assert_eq!((periods, rig.read(event).count), (vec![1000, 10, 10], 1525));
+    let counting = events.set_sampling(rig.open(toy(0)), Sampling::Period(10));
+    assert!(matches!(counting, Err(Error::Invalid(_))));
+}
+
+#[test]
+fn sample_that_is_due_at_a_switch_goes_to_the_task_that_earned_it() {
+    let (rig, first, second) = (Rig::new(1), task(1), task(2));
+    rig.open_for(&first, toy(0).period(100));
+    rig.run(&first, || rig.hardware.count(0, 103));
+    rig.run(&second, || _ = rig.cpu.interrupt(&Frame::kernel(PC)));
+    let owners: Vec<_> = rig.samples().iter().map(|s| (s.task, s.period)).collect();
+    assert_eq!(owners, [(1, 100)]);
+}
+
+#[test]
+fn sample_that_skids_into_the_kernel_shows_a_user_event_no_kernel_address() {
+    let rig = Rig::new(1);
+    rig.open(toy(0).period(10).callchain().excluding(Exclude::KERNEL));
+    rig.feed_at(0, 10, &Frame::kernel(PC).with_callers(&[0x2000]));
+    let [sample] = &rig.samples()[..] else {
+        panic!()
+    };
+    assert_eq!(
+        (sample.mode, sample.pc, sample.kernel.len()),
+        (Mode::User, 0, 0)
+    );
+}
+
+#[test]
+fn limit_of_two_gives_twenty_samples_in_ten_ticks_and_an_exact_count() {
+    let rig = Rig::new(1);
+    rig.cpu.set_sample_limit(2).unwrap();
+    let event = rig.open(toy(0).period(200));
+    (0..10).for_each(|_| rig.turn());
+    let (samples, others): (Vec<_>, Vec<_>) =
+        (rig.drain().into_iter()).partition(|seen| matches!(seen, Seen::Sample(_)));
+    assert_eq!((samples.len(), rig.read(event).count), (20, 10_000));
+    let alternating = [Seen::Throttle, Seen::Unthrottle].into_iter().cycle();
+    assert_eq!(others, alternating.take(20).collect::<Vec<_>>());
+}
+
+#[test]
+fn tick_that_was_pending_during_a_storm_does_not_lift_the_throttle() {
+    let rig = Rig::new(1);
+    let event = rig.open(toy(0).period(1));
+    rig.pass(10 * MS);
+    rig.feed(0, 1000);
+    rig.cpu.tick();
+    assert_eq!(rig.read(event).until_sample, None);
+    assert_eq!(rig.drain().len(), 400 + 1);
+    rig.host.clock.set(rig.cpu.next_deadline().unwrap());
+    rig.cpu.tick();
+    assert_eq!(
+        (rig.drain(), rig.host.now()),
+        (vec![Seen::Unthrottle], 14 * MS)
+    );
+}
+
+#[test]
+fn task_that_never_meets_a_tick_gets_a_new_budget() {
+    let (rig, task) = (Rig::new(1), task(1));
+    rig.cpu.set_sample_limit(3).unwrap();
+    rig.open_for(&task, toy(0).period(10));
+    for _ in 0..10 {
+        rig.run(&task, || rig.feed(0, 20));
+        rig.turn();
+    }
+    assert_eq!(rig.samples().len(), 20);
+}
+
+#[test]
+fn limit_of_zero_throttles_nothing() {
+    let rig = Rig::new(1);
+    rig.cpu.set_sample_limit(0).unwrap();
+    rig.open(toy(0).period(1));
+    rig.feed(0, 1000);
+    assert_eq!(rig.samples().len(), 1000);
+}
+
+#[test]
+fn frequency_comes_within_five_percent_whatever_the_rate_and_follows_it() {
+    let rig = Rig::new(1);
+    let event = rig.open(toy(0).frequency(1000));
+    let mut weight = 0;
+    for rate in [2000, 3, 500] {
+        run_at(&rig, rate, 1000);
+        let samples = rig.samples();
+        assert!(
+            samples.len().abs_diff(1000) <= 50,
+            "{} at {rate}",
+            samples.len()
+        );
+        assert!(
+            samples[500..]
+                .windows(2)
+                .any(|pair| pair[0].period != pair[1].period)
+        );
+        weight += samples.iter().map(|sample| sample.period).sum::<u64>();
+    }
+    let count = rig.read(event).count;
+    assert!(
+        weight <= count && count - weight < count / 500,
+        "{weight} of {count}"
+    );
+}
+
+#[test]
+fn frequency_is_per_second_that_the_task_runs() {
+    let (rig, task) = (Rig::new(1), task(1));
+    rig.open_for(&task, toy(0).frequency(500));
+    for _ in 0..2000 {
+        rig.run(&task, || run_at(&rig, 100, 1));
+        rig.turn();
+    }
+    let samples = rig.samples().len();
+    assert!(samples.abs_diff(1000) <= 50, "{samples}");
+}
+
+#[test]
+fn live_event_can_change_from_a_period_to_a_frequency() {
+    let rig = Rig::new(1);
+    let event = rig.open(toy(0).period(1 << 40));
+    rig.pass(5000 * MS);
+    (rig.cpu
+        .events()
+        .set_sampling(event, Sampling::Frequency(1000)))
+    .unwrap();
+    run_at(&rig, 100, 500);
+    let samples = rig.samples().len();
+    assert!(samples.abs_diff(500) <= 25, "{samples}");
+}
+
+#[test]
+fn frequency_on_a_counter_needs_the_clock_rate() {
+    let rig = Rig::without_rate(1, 64);
+    let events = rig.cpu.events();
+    assert_eq!(
+        events.open(&toy(0).frequency(99), Privilege::Kernel),
+        Err(Error::NoClockRate)
+    );
+    let event = rig.open(toy(0).period(5).with(Options::DISABLED));
+    assert_eq!(
+        events.set_sampling(event, Sampling::Frequency(9)),
+        Err(Error::NoClockRate)
+    );
+}
