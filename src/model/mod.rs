@@ -2,6 +2,7 @@
 //!
 //! A model is strict: what would fault on the hardware faults on it. It is still not hardware.
 
+pub mod conformance;
 mod host;
 pub mod i915;
 mod recorder;

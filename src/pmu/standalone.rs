@@ -30,7 +30,7 @@ use crate::{Frame, Host};
 pub struct Standalone<H> {
     host: H,
     local: Local,
-    shared: Shared,
+    pub(crate) shared: Shared,
 }
 
 impl<H: Host> Standalone<H> {
