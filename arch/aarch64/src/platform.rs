@@ -4,6 +4,7 @@ use crate::{console, context, firmware, gic, memory, timer};
 use core::arch::asm;
 use kpmu_kernel::cpu::Cpu;
 use kpmu_kernel::paging::{Access, Page};
+use kpmu_kernel::perf::Profiler;
 use kpmu_kernel::{Exit, Extension, Platform};
 
 const IRQ_MASKED: u64 = 1 << 7;
@@ -20,6 +21,11 @@ unsafe impl Platform for Virt {
 
     fn extensions(&self) -> &'static [&'static Extension] {
         crate::EXTENSIONS
+    }
+
+    #[inline(always)]
+    fn profiler(&self) -> &'static dyn Profiler {
+        &crate::pmu::CORES
     }
 
     fn write_console(&self, bytes: &[u8]) {
@@ -51,7 +57,8 @@ unsafe impl Platform for Virt {
     }
 
     #[inline(always)]
-    fn set_sample_timer(&self, deadline: Option<u64>) -> bool {
+    fn arm_sample_timer(&self, delay: Option<u64>) -> bool {
+        let deadline = delay.map(|delay| timer::now().saturating_add(delay));
         timer::set_sample_deadline(deadline.unwrap_or(timer::NEVER));
         true
     }

@@ -3,11 +3,12 @@
 use crate::registers::isb;
 use crate::{context, timer};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use kpmu::backend::armv8::Armv8;
+use kpmu::Socket;
+use kpmu::backend::armv8::{Armv8, NAME};
 use kpmu::hal::sysreg::{NativeSysRegs, SysReg, SysRegBus};
 use kpmu::pmu::ReadCounter;
 use kpmu_kernel::cpu;
-use kpmu_kernel::trap::Trap;
+use kpmu_kernel::perf::{self, Clock, Cores, Soft};
 
 const EVENT_COUNTERS: u64 = 0x7fff_ffff;
 const INST_RETIRED: u64 = 0x08;
@@ -26,6 +27,14 @@ static HAS_PMU: AtomicBool = AtomicBool::new(false);
 
 /// For each CPU, whether one of its event counters may be near its wrap.
 static IS_WATCHED: [AtomicBool; cpu::MAX] = [const { AtomicBool::new(false) }; cpu::MAX];
+
+/// The backends of this port.
+pub type Pmus = (Soft, Clock, Socket<Armv8<Bus>>);
+
+pub static CORES: Cores<Pmus> = Cores::new(
+    || (perf::soft(), perf::clock(), Socket::new(NAME)),
+    |core| core.plug(|pmus| &mut pmus.2, probe()),
+);
 
 /// The native bus, with a timer behind each event counter that samples.
 ///
@@ -62,9 +71,8 @@ impl SysRegBus for Bus {
 }
 
 /// Finds this CPU's PMU.
-#[expect(dead_code)]
-pub fn probe() -> Result<Armv8<Bus>, kpmu::Error> {
-    // SAFETY: the kernel runs at EL1, and probes once each time that a CPU starts.
+fn probe() -> Result<Armv8<Bus>, kpmu::Error> {
+    // SAFETY: the kernel runs at EL1, and probes once on each CPU.
     let pmu = Armv8::probe(Bus(unsafe { NativeSysRegs::new() }))?;
     HAS_PMU.store(true, Relaxed);
     Ok(pmu)
@@ -78,9 +86,6 @@ pub fn calibrate() {
     let elapsed = timer::now() - before;
     IS_COUNTED.store(elapsed.abs_diff(2 * TURNS) < 20, Relaxed);
 }
-
-#[inline(always)]
-pub fn interrupt(_trap: &Trap) {}
 
 #[cold]
 #[inline(never)]

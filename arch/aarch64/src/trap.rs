@@ -7,7 +7,7 @@ use crate::registers::isb;
 use crate::{gic, pmu, timer};
 use core::arch::global_asm;
 use kpmu_kernel::trap::{self, Trap};
-use kpmu_kernel::{cpu, paging, time, user};
+use kpmu_kernel::{cpu, paging, perf, time, user};
 
 const SYSTEM_CALL: u64 = 0x15;
 const DATA_ABORT_FROM_USER: u64 = 0x24;
@@ -85,7 +85,7 @@ fn return_address() -> usize {
 }
 
 extern "C" fn pmu_interrupt(scratch: &Scratch, fp: usize, user: bool) {
-    pmu::interrupt(&scratch.trap(return_address(), fp, user));
+    perf::interrupt(&scratch.trap(return_address(), fp, user));
     gic::end_of_interrupt(gic::PMU);
 }
 

@@ -3,6 +3,8 @@
 use crate::shell::Command;
 use crate::workload::Workload;
 use crate::{PLATFORM, Result};
+use core::fmt::Write;
+use kpmu::Log;
 
 /// Additions to the shell. Start from [`Extension::NONE`].
 pub struct Extension {
@@ -14,6 +16,8 @@ pub struct Extension {
     pub models: &'static [Model],
     /// Checks for `selftest`, beyond those that it makes of every PMU.
     pub checks: &'static [Check],
+    /// Buffers for `record` to drain when an event is a branch trace.
+    pub tracers: &'static [Tracer],
     /// Command lines for `tour`, which runs them before its `record`.
     pub tour: &'static [&'static str],
 }
@@ -25,6 +29,7 @@ impl Extension {
         workloads: &[],
         models: &[],
         checks: &[],
+        tracers: &[],
         tour: &[],
     };
 }
@@ -45,6 +50,17 @@ pub struct Check {
     pub claim: &'static str,
     /// Fails with what it saw instead.
     pub run: fn() -> Result,
+}
+
+/// The buffers of a PMU that gives a branch trace.
+pub struct Tracer {
+    /// Gives each CPU a buffer of so many pages, before the events are opened.
+    pub prepare: fn(usize) -> Result,
+    /// Writes what the buffers hold: at each tick, once the events are closed, and in a panic.
+    /// It must not wait for anything.
+    pub drain: fn(&mut Log, &mut dyn Write) -> Result,
+    /// Takes the buffers back, also if `prepare` failed.
+    pub release: fn(),
 }
 
 /// One kind of addition, from all of the port's extensions.

@@ -4,6 +4,7 @@
 //! pages arrive by page fault. All other memory is mapped for good by the port.
 
 use crate::PLATFORM;
+use crate::perf::profiler;
 use crate::sync::Lock;
 use crate::trap::Trap;
 use alloc::boxed::Box;
@@ -131,4 +132,5 @@ pub fn fault(trap: &Trap, address: usize, write: bool) {
         panic!("page fault {verb} {address:#x} at {:#x}", trap.pc);
     };
     map(address, page, Access::Kernel);
+    profiler().page_fault(trap, write);
 }

@@ -1,5 +1,6 @@
 //! The panic handler.
 
+use crate::measure::recording;
 use crate::{Exit, PLATFORM, console, cpu, println};
 use core::panic::PanicInfo;
 use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -32,6 +33,10 @@ fn panic(info: &PanicInfo) -> ! {
             at.line()
         ),
         None => println!("kernel panic on CPU {id}: {message}"),
+    }
+    // SAFETY: the other CPUs have been stopped, and this one never returns.
+    if let Err(error) = unsafe { recording::drain_in_panic() } {
+        println!("the last records are lost: {error}");
     }
     PLATFORM.exit(Exit::Panic)
 }

@@ -3,6 +3,7 @@
 use crate::Extension;
 use crate::cpu::Cpu;
 use crate::paging::{Access, Page};
+use crate::perf::Profiler;
 
 /// How the kernel ends. The value is QEMU's exit status on every architecture.
 ///
@@ -31,6 +32,9 @@ pub unsafe trait Platform: Sync {
         &[]
     }
 
+    /// This port's [`crate::perf::Cores`].
+    fn profiler(&self) -> &'static dyn Profiler;
+
     /// Sends bytes to the console. A panic calls this too, so it takes no lock.
     fn write_console(&self, bytes: &[u8]);
 
@@ -50,10 +54,10 @@ pub unsafe trait Platform: Sync {
     /// A deadline in the past fires at once.
     fn set_timer(&self, deadline: u64);
 
-    /// Replaces the deadline of a second timer, which calls [`crate::time::sample`], or stops it.
+    /// Makes a second timer call [`crate::time::sample`] once, so many ticks from now, or stops it.
     ///
     /// Returns false if this CPU has none; samples then share the first timer.
-    fn set_sample_timer(&self, _deadline: Option<u64>) -> bool {
+    fn arm_sample_timer(&self, _delay: Option<u64>) -> bool {
         false
     }
 

@@ -1,6 +1,6 @@
 //! Masking interrupts, and a lock that handlers may share with tasks.
 
-use crate::PLATFORM;
+use crate::{PLATFORM, perf};
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
 use spin::mutex::{SpinMutex, SpinMutexGuard};
@@ -66,6 +66,7 @@ impl<T> Lock<T> {
 
     #[cold]
     fn wait_until_free(&self) {
+        perf::fire(&perf::events::LOCK_FAILED);
         while self.0.is_locked() {
             PLATFORM.relax();
         }

@@ -1,5 +1,6 @@
 //! The clock and the two timers.
 
+use crate::perf::profiler;
 use crate::trap::Trap;
 use crate::{PLATFORM, cpu, task};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -63,12 +64,13 @@ pub(crate) fn start_ticking() {
     deadlines.arm();
 }
 
-/// Asks for one call of [`sample`] on this CPU, or for none. Interrupts must be masked.
-#[inline]
-pub fn set_sample_deadline(deadline: Option<u64>) {
-    if !PLATFORM.set_sample_timer(deadline) {
+/// Asks for one call of [`sample`] on this CPU, so many ticks from now, or for none.
+#[inline(always)]
+pub(crate) fn set_sample_delay(delay: Option<u64>) {
+    if !PLATFORM.arm_sample_timer(delay) {
         let deadlines = &cpu::this().deadlines;
-        deadlines.sample.store(deadline.unwrap_or(NEVER), Relaxed);
+        let deadline = delay.map_or(NEVER, |delay| now().saturating_add(delay));
+        deadlines.sample.store(deadline, Relaxed);
         deadlines.arm();
     }
 }
@@ -93,10 +95,13 @@ pub fn interrupt(trap: &Trap) {
 }
 
 #[inline(never)]
-fn tick(_trap: &Trap, now: u64) {
+fn tick(trap: &Trap, now: u64) {
+    profiler().tick(trap);
     task::tick(now);
 }
 
 /// Handles the sample timer's interrupt, which may be an NMI and may come early.
 #[inline(always)]
-pub fn sample(_trap: &Trap) {}
+pub fn sample(trap: &Trap) {
+    profiler().sample(trap);
+}

@@ -1,5 +1,6 @@
 //! What every trap has in common.
 
+use crate::perf::profiler;
 use crate::task;
 
 /// The registers of the code that a trap interrupted.
@@ -19,6 +20,11 @@ pub struct Trap {
 
 /// Ends a trap. This may run other tasks first, and may return on another CPU.
 #[inline]
-pub fn leave(_trap: &Trap) {
-    task::preempt_if_due();
+pub fn leave(trap: &Trap) {
+    // Samples wait for a user stack on the CPU that took them, so serve them before a switch too.
+    let complete_samples = || trap.user.then(|| profiler().return_to_user(trap));
+    complete_samples();
+    if task::preempt_if_due() {
+        complete_samples();
+    }
 }

@@ -6,6 +6,7 @@ use core::arch::asm;
 use core::sync::atomic::Ordering::Relaxed;
 use kpmu_kernel::cpu::Cpu;
 use kpmu_kernel::paging::{Access, Page};
+use kpmu_kernel::perf::Profiler;
 use kpmu_kernel::{Exit, Extension, Platform};
 
 struct Virt;
@@ -20,6 +21,11 @@ unsafe impl Platform for Virt {
 
     fn extensions(&self) -> &'static [&'static Extension] {
         crate::EXTENSIONS
+    }
+
+    #[inline(always)]
+    fn profiler(&self) -> &'static dyn Profiler {
+        &crate::pmu::CORES
     }
 
     fn write_console(&self, bytes: &[u8]) {

@@ -2,10 +2,11 @@
 
 use crate::context;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use kpmu::backend::sbi::Sbi;
+use kpmu::Socket;
+use kpmu::backend::sbi::{NAME, Sbi};
 use kpmu::hal::sbi::{NativeSbi, SbiBus};
 use kpmu::pmu::ReadCounter;
-use kpmu_kernel::trap::Trap;
+use kpmu_kernel::perf::{self, Clock, Cores, Soft};
 use kpmu_kernel::{println, time};
 
 const PMU: u32 = 0x50_4d55;
@@ -27,6 +28,14 @@ const SAMPLING_RUN: u64 = 1 << 40;
 
 /// Whether the clock gains a nanosecond for each instruction, as under `-icount shift=0`.
 static IS_COUNTED: AtomicBool = AtomicBool::new(false);
+
+/// The backends of this port.
+pub type Pmus = (Soft, Clock, Socket<Sbi<Bus>>);
+
+pub static CORES: Cores<Pmus> = Cores::new(
+    || (perf::soft(), perf::clock(), Socket::new(NAME)),
+    |core| core.plug(|pmus| &mut pmus.2, probe()),
+);
 
 /// The native bus, less the calls that QEMU would get wrong.
 pub struct Bus {
@@ -121,11 +130,9 @@ impl SbiBus for Bus {
 }
 
 /// Finds this hart's counters.
-#[expect(dead_code)]
-pub fn probe() -> Result<Sbi<Bus>, kpmu::Error> {
+fn probe() -> Result<Sbi<Bus>, kpmu::Error> {
     Sbi::probe(Bus {
-        // SAFETY: the kernel runs in S-mode, handles the interrupt, and probes once each time
-        // that a hart starts.
+        // SAFETY: the kernel runs in S-mode, handles the interrupt, and probes once on each hart.
         native: unsafe { NativeSbi::new() },
         events: [0; 64],
     })
@@ -139,6 +146,3 @@ pub fn calibrate() {
     let elapsed = time::to_nanos(time::now() - before);
     IS_COUNTED.store(elapsed.abs_diff(2 * TURNS) <= 200, Relaxed);
 }
-
-#[inline(always)]
-pub fn interrupt(_trap: &Trap) {}

@@ -1,12 +1,11 @@
 //! The trap entry and its handler.
 
 use crate::local::Local;
-use crate::pmu;
 use crate::registers::WAS_IN_KERNEL;
 use core::arch::global_asm;
 use core::mem::offset_of;
 use kpmu_kernel::trap::{self, Trap};
-use kpmu_kernel::{cpu, paging, time, user};
+use kpmu_kernel::{cpu, paging, perf, time, user};
 
 const INTERRUPT: usize = 1 << 63;
 const IPI: usize = INTERRUPT | 1;
@@ -76,7 +75,10 @@ extern "C" fn handle(frame: &mut Frame, cause: usize) {
         user: frame.status & WAS_IN_KERNEL == 0,
     };
     match cause {
-        OVERFLOW => return pmu::interrupt(&trap),
+        OVERFLOW => {
+            perf::interrupt(&trap);
+            return;
+        }
         TIMER => time::interrupt(&trap),
         IPI => {
             // SAFETY: the handler below sees all that was posted before this.

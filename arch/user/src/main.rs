@@ -15,8 +15,8 @@ use machine::{count_down, system_call};
 const EXIT: u64 = 0;
 const COUNT_DOWN: u64 = 1;
 
-/// The work is dealt in this many rounds, so that the modes alternate.
-const ROUNDS: u64 = 10;
+/// The work is dealt in rounds, so that a system call is over well within a tick.
+const TURNS_PER_ROUND: u64 = 250_000;
 
 #[unsafe(no_mangle)]
 extern "C" fn _start(turns: u64) -> ! {
@@ -27,8 +27,8 @@ extern "C" fn _start(turns: u64) -> ! {
 #[unsafe(no_mangle)]
 #[inline(never)]
 fn user_main(turns: u64) {
-    for round in 0..ROUNDS {
-        let share = turns / ROUNDS + u64::from(round < turns % ROUNDS);
+    for done in (0..turns).step_by(TURNS_PER_ROUND as usize) {
+        let share = TURNS_PER_ROUND.min(turns - done);
         user_outer(share);
         user_call_kernel(share);
     }
@@ -39,7 +39,7 @@ fn user_main(turns: u64) {
 #[unsafe(no_mangle)]
 #[inline(never)]
 fn user_outer(turns: u64) {
-    user_inner(turns.saturating_mul(2));
+    user_inner(2 * turns);
     count_down(turns);
 }
 

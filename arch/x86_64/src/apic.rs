@@ -1,7 +1,7 @@
 //! The interrupt controllers: each CPU's local APIC, in whichever mode the firmware chose.
 //! The kernel takes no device interrupts, so the I/O APICs and the 8259s are only silenced.
 
-use crate::clock::Scale;
+use crate::clock::{self, Scale};
 use crate::firmware::{self, Machine};
 use crate::{local, memory};
 use core::ptr;
@@ -147,7 +147,10 @@ pub fn end_of_interrupt() {
 
 #[inline(always)]
 pub fn set_timer(deadline: u64) {
-    set(TIMER_INITIAL, SCALE.until(deadline) + 1);
+    set(
+        TIMER_INITIAL,
+        SCALE.convert(deadline.saturating_sub(clock::now())) + 1,
+    );
 }
 
 pub fn stop_timer() {

@@ -119,10 +119,9 @@ impl Scale {
         self.set((u128::from(counts) * u128::from(hz()) / u128::from(ticks)) as u64);
     }
 
-    /// The timer's ticks from now to a deadline, rounded down.
+    /// The timer's ticks in a wait, rounded down.
     #[inline(always)]
-    pub fn until(&self, deadline: u64) -> u32 {
-        let wait = deadline.saturating_sub(now()).min(Self::LONGEST_WAIT);
-        ((wait * self.0.load(Relaxed)) >> 32) as u32
+    pub fn convert(&self, wait: u64) -> u32 {
+        ((wait.min(Self::LONGEST_WAIT) * self.0.load(Relaxed)) >> 32) as u32
     }
 }

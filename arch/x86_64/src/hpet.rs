@@ -129,20 +129,20 @@ impl Timer {
         Self(AtomicPtr::new(ptr::null_mut()))
     }
 
-    /// Asks for an NMI at a deadline. Returns false if this CPU has no timer.
+    /// Asks for an NMI so many TSC ticks from now. Returns false if this CPU has no timer.
     ///
     /// Nothing is cancelled: an NMI that finds no sample due is harmless, and one comes anyway
     /// whenever the 32-bit counter wraps.
     #[inline(always)]
-    pub fn set(&self, deadline: Option<u64>) -> bool {
+    pub fn arm(&self, delay: Option<u64>) -> bool {
         let (hpet, timer) = (Block(BASE.load(Relaxed)), Block(self.0.load(Relaxed)));
         if timer.0.is_null() {
             return false;
         }
-        let Some(deadline) = deadline else {
+        let Some(delay) = delay else {
             return true;
         };
-        let mut wait = SCALE.until(deadline).max(2 * MARGIN) + 1;
+        let mut wait = SCALE.convert(delay).max(2 * MARGIN) + 1;
         loop {
             let target = hpet.get(COUNTER).wrapping_add(wait);
             timer.set(TIMER_COMPARATOR, target);

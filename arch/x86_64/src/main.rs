@@ -16,6 +16,7 @@ mod hpet;
 mod local;
 mod memory;
 mod platform;
+mod pmus;
 mod screen;
 mod smp;
 mod trap;

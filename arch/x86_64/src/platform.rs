@@ -4,6 +4,7 @@ use crate::apic::{self, Message};
 use crate::{clock, console, context, feed, firmware, local, memory, smp};
 use kpmu_kernel::cpu::Cpu;
 use kpmu_kernel::paging::{Access, Page};
+use kpmu_kernel::perf::Profiler;
 use kpmu_kernel::{Exit, Extension, Platform};
 use x86_64::VirtAddr;
 use x86_64::instructions::{hlt, interrupts, port::Port, tlb};
@@ -23,6 +24,11 @@ unsafe impl Platform for Pc {
 
     fn extensions(&self) -> &'static [&'static Extension] {
         crate::EXTENSIONS
+    }
+
+    #[inline(always)]
+    fn profiler(&self) -> &'static dyn Profiler {
+        &crate::pmus::CORES
     }
 
     fn write_console(&self, bytes: &[u8]) {
@@ -60,8 +66,8 @@ unsafe impl Platform for Pc {
     }
 
     #[inline(always)]
-    fn set_sample_timer(&self, deadline: Option<u64>) -> bool {
-        local::this().timer.set(deadline)
+    fn arm_sample_timer(&self, delay: Option<u64>) -> bool {
+        local::this().timer.arm(delay)
     }
 
     #[inline(always)]

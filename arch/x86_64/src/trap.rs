@@ -7,8 +7,9 @@
 use crate::local::OwnStack;
 use crate::{apic, feed};
 use core::arch::naked_asm;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use kpmu_kernel::trap::{self, Trap};
-use kpmu_kernel::{cpu, paging, time, user};
+use kpmu_kernel::{cpu, paging, perf, time, user};
 use spin::Once;
 use x86_64::registers::control::Cr2;
 use x86_64::structures::idt::{InterruptDescriptorTable, PageFaultErrorCode};
@@ -17,7 +18,9 @@ use x86_64::{PrivilegeLevel, VirtAddr};
 const SYSTEM_CALL_VECTOR: u8 = 0x80;
 
 /// Each says where to resume after a #GP at an address, if that instruction is allowed to fault.
-const FIXUPS: &[fn(usize) -> Option<usize>] = &[];
+const FIXUPS: &[fn(usize) -> Option<usize>] = &[kpmu::hal::x86::Native::fixup];
+
+static HAS_PMU_NMIS: AtomicBool = AtomicBool::new(false);
 
 /// What a stub and the processor push. `rbp` and `rip` form a frame record, so a callchain runs
 /// from a handler on into the code that it interrupted.
@@ -159,11 +162,24 @@ fn leave(frame: &mut Frame) {
 }
 
 extern "C" fn nmi(frame: &Frame) {
+    // NMIs that come together are delivered as one, so each source is asked every time.
     if let Some(stepped) = feed::interrupted_by_model() {
-        time::sample(stepped);
-    } else {
-        time::sample(&frame.trap());
+        pmu_nmi(stepped);
+    } else if HAS_PMU_NMIS.load(Relaxed) {
+        pmu_nmi(&frame.trap());
     }
+    time::sample(&frame.trap());
+}
+
+#[inline(never)]
+fn pmu_nmi(trap: &Trap) {
+    perf::interrupt(trap);
+}
+
+/// Says whether real hardware has a PMU that interrupts, which each NMI must then ask.
+#[allow(dead_code)]
+pub fn expect_pmu_nmis(expected: bool) {
+    HAS_PMU_NMIS.store(expected, Relaxed);
 }
 
 extern "C" fn timer_interrupt(frame: &mut Frame) {

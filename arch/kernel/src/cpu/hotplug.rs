@@ -1,6 +1,7 @@
 //! Starting and stopping CPUs, and what a CPU does when it has no task.
 
-use super::{CPUS, Cpu, State, count, get, interrupt, this};
+use super::{CPUS, Cpu, State, count, get, interrupt, run_on, this};
+use crate::perf::profiler;
 use crate::{PLATFORM, Result, ensure, task, time};
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -64,6 +65,10 @@ pub fn offline(id: usize) -> Result {
     cpu.set_state(State::Stopping);
     task::reschedule(cpu);
     ensure!(reaches(cpu, State::Offline), "CPU {id} did not stop");
+    let heirs = core::mem::take(&mut *cpu.heirs.lock());
+    for heir in heirs {
+        run_on(heir as usize, || profiler().adopt(id))??;
+    }
     Ok(())
 }
 
@@ -79,10 +84,19 @@ pub(crate) fn enter_first() -> ! {
 pub extern "C" fn enter() -> ! {
     let cpu = this();
     cpu.tasks.adopt_idle();
-    cpu.set_state(State::Online);
     time::start_ticking();
+    // Another CPU may be closing an event of this one's, as any may while it is offline.
+    while let Err(error) = profiler().online() {
+        assert!(
+            error == kpmu::Error::Reentered,
+            "kpmu cannot start: {error}"
+        );
+        PLATFORM.relax();
+    }
+    cpu.set_state(State::Online);
     idle(cpu);
     interrupt();
+    *cpu.heirs.lock() = profiler().offline().expect("kpmu can stop").into();
     task::hand_over();
     halt()
 }

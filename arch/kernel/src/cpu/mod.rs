@@ -10,6 +10,7 @@ pub(crate) use hotplug::{enter_first, halt, halt_others};
 use crate::sync::Lock;
 use crate::{PLATFORM, task, time};
 use alloc::collections::VecDeque;
+use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU8, Ordering::SeqCst};
 
 /// The most CPUs that the kernel uses.
@@ -29,6 +30,8 @@ pub struct Cpu {
     id: usize,
     state: AtomicU8,
     calls: Lock<VecDeque<call::Call>>,
+    /// The CPUs that must adopt its events, once it has stopped.
+    heirs: Lock<Vec<u32>>,
     pub(crate) deadlines: time::Deadlines,
     pub(crate) tasks: task::Local,
 }
@@ -49,6 +52,7 @@ impl Cpu {
             id: 0,
             state: AtomicU8::new(State::Offline as u8),
             calls: Lock::new(VecDeque::new()),
+            heirs: Lock::new(Vec::new()),
             deadlines: time::Deadlines::new(),
             tasks: task::Local::new(),
         }

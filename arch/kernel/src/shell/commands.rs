@@ -1,12 +1,48 @@
 //! The table of commands, and the small ones.
 
-use super::{Command, all_commands, number};
-use crate::{Exit, PLATFORM, Result, cpu, ensure, error, extension, println, workload};
+use super::{Command, all_commands, number, run_script};
+use crate::{Exit, PLATFORM, Result, cpu, ensure, error, extension, measure, println, workload};
 use alloc::format;
 use alloc::string::ToString;
 use alloc::vec::Vec;
 
 pub(super) const BUILT_IN: &[Command] = &[
+    Command {
+        name: "list",
+        usage: "",
+        help: "the events, and why each absent PMU is absent",
+        run: measure::list,
+    },
+    Command {
+        name: "stat",
+        usage: "[-x SEP] [-a] [-e EVENTS] WORKLOAD",
+        help: "counts, as perf stat does",
+        run: measure::stat::command,
+    },
+    Command {
+        name: "record",
+        usage: "[-g] [-a] [-F HZ | -c PERIOD] [-m PAGES] [-e EVENTS] WORKLOAD",
+        help: "samples or traces, for the kpmu program to read",
+        run: measure::record::command,
+    },
+    Command {
+        name: "selftest",
+        usage: "",
+        help: "checks every PMU against workloads with known answers",
+        run: measure::selftest::command,
+    },
+    Command {
+        name: "stress",
+        usage: "[OPERATIONS]",
+        help: "random operations on every CPU, under a storm of samples",
+        run: measure::stress::command,
+    },
+    Command {
+        name: "tour",
+        usage: "",
+        help: "list, a stat on every backend, and a record of demo",
+        run: tour,
+    },
     Command {
         name: "model",
         usage: "NAME",
@@ -57,6 +93,16 @@ fn help(_: &[&str]) -> Result {
     Ok(())
 }
 
+fn tour(words: &[&str]) -> Result {
+    ensure!(words.is_empty(), "usage: tour");
+    run_script("list")?;
+    run_script(
+        "stat -e task-clock,context-switches,cpu-migrations,page-faults,clock.hard demo 200",
+    )?;
+    extension::all(|e| e.tour).try_for_each(|step| run_script(step))?;
+    run_script("record -g -e cpu-clock demo")
+}
+
 fn model_names() -> alloc::string::String {
     let mut names: Vec<_> = extension::all(|e| e.models)
         .map(|model| model.name)
@@ -79,6 +125,11 @@ fn model(words: &[&str]) -> Result {
         is_known,
         "unknown model '{name}' (models: {})",
         model_names()
+    );
+    let are_all_online = cpu::all_online().count() == cpu::count();
+    ensure!(
+        are_all_online,
+        "a model goes onto every CPU, so all must be online"
     );
     parts.try_for_each(|model| (model.install)())
 }

@@ -5,6 +5,8 @@ mod stack;
 
 pub(crate) use scheduler::{Local, hand_over, preempt_if_due, reschedule, run_others, tick};
 
+use crate::measure::recording;
+use crate::perf::{self, TaskEvents, profiler};
 use crate::sync::{self, Lock};
 use crate::{PLATFORM, cpu, time};
 use alloc::boxed::Box;
@@ -22,6 +24,10 @@ const NO_CPU: usize = usize::MAX;
 pub struct Task {
     id: u32,
     name: &'static str,
+    /// kpmu's part of it.
+    pub events: TaskEvents,
+    /// Whether it runs the user program.
+    is_user: AtomicBool,
     stack: Stack,
     body: Lock<Option<Box<dyn FnOnce() + Send>>>,
     /// The only CPU that may run it, for as long as that CPU is online.
@@ -31,6 +37,7 @@ pub struct Task {
     on_cpu: AtomicBool,
     /// An [`unpark`](Task::unpark) that no [`park`] has used yet.
     token: AtomicBool,
+    is_exiting: AtomicBool,
     exited: AtomicBool,
     joiner: Lock<Option<Arc<Task>>>,
 }
@@ -40,12 +47,15 @@ impl Task {
         Self {
             id,
             name,
+            events: perf::new_task_events(id),
+            is_user: AtomicBool::new(false),
             stack: Stack::new(begin),
             body: Lock::new(None),
             home: AtomicUsize::new(NO_CPU),
             last_cpu: AtomicUsize::new(NO_CPU),
             on_cpu: AtomicBool::new(false),
             token: AtomicBool::new(false),
+            is_exiting: AtomicBool::new(false),
             exited: AtomicBool::new(false),
             joiner: Lock::new(None),
         }
@@ -62,6 +72,16 @@ impl Task {
         self.name
     }
 
+    /// Whether it is running the user program, in either mode.
+    #[inline(always)]
+    pub fn is_user(&self) -> bool {
+        self.is_user.load(Relaxed)
+    }
+
+    pub(crate) fn set_user(&self, is_user: bool) {
+        self.is_user.store(is_user, Relaxed);
+    }
+
     /// The addresses of its kernel stack.
     #[inline(always)]
     pub fn stack(&self) -> Range<usize> {
@@ -73,17 +93,35 @@ impl Task {
         scheduler::unpark(self);
     }
 
-    /// Whether it has ended.
+    /// Whether it has ended, and left its CPU.
     pub fn has_exited(&self) -> bool {
         self.exited.load(Acquire)
     }
 
-    /// Waits until it has ended. One task at a time may wait.
-    pub fn join(&self) {
-        *self.joiner.lock() = Some(current());
-        while !self.has_exited() {
-            park();
+    /// Declares its end, from the next task on its CPU.
+    #[cold]
+    fn bury(&self) {
+        self.exited.store(true, Release);
+        if let Some(joiner) = self.joiner.lock().take() {
+            joiner.unpark();
         }
+    }
+
+    /// As [`park_until`], and no longer than it runs. One task at a time may wait for it.
+    pub fn wait_until(&self, deadline: u64) {
+        *self.joiner.lock() = Some(current());
+        if !self.has_exited() {
+            park_until(deadline);
+        }
+    }
+
+    /// Waits until it has ended, and takes over the counts of the events that it inherited.
+    pub fn join(&self) {
+        while !self.has_exited() {
+            self.wait_until(u64::MAX);
+        }
+        let _masked = sync::mask();
+        with_current(|heir| profiler().reap(self, heir)).expect("an ended task runs nowhere");
     }
 }
 
@@ -92,6 +130,7 @@ pub struct Builder {
     name: &'static str,
     home: usize,
     inherits: bool,
+    is_user: bool,
 }
 
 impl Builder {
@@ -101,6 +140,7 @@ impl Builder {
             name,
             home: NO_CPU,
             inherits: true,
+            is_user: false,
         }
     }
 
@@ -116,14 +156,47 @@ impl Builder {
         self
     }
 
-    /// Starts the task.
+    /// The task will run the user program.
+    pub(crate) fn user(mut self) -> Self {
+        self.is_user = true;
+        self
+    }
+
+    /// Makes the task and starts it.
     pub fn spawn(self, body: impl FnOnce() + Send + 'static) -> Arc<Task> {
+        self.create(body).start()
+    }
+
+    /// Makes the task, so that events can be opened on it before it runs.
+    pub fn create(self, body: impl FnOnce() + Send + 'static) -> Unstarted {
         static NEXT_ID: AtomicU32 = AtomicU32::new(1);
         let task = Arc::new(Task::new(NEXT_ID.fetch_add(1, Relaxed), self.name));
         task.home.store(self.home, Relaxed);
         *task.body.lock() = Some(Box::new(body));
-        scheduler::admit(task.clone());
-        task
+        task.set_user(self.is_user);
+        recording::introduce(&task);
+        if self.inherits {
+            let _masked = sync::mask();
+            let forked = with_current(|parent| profiler().fork(parent, &task));
+            forked.expect("a child has as many slots as its parent");
+        }
+        Unstarted(task)
+    }
+}
+
+/// A task that has yet to run.
+pub struct Unstarted(Arc<Task>);
+
+impl Unstarted {
+    /// The task.
+    pub fn task(&self) -> &Arc<Task> {
+        &self.0
+    }
+
+    /// Lets it run.
+    pub fn start(self) -> Arc<Task> {
+        scheduler::admit(self.0.clone());
+        self.0
     }
 }
 
@@ -150,12 +223,7 @@ extern "C" fn begin() -> ! {
 pub fn exit() -> ! {
     let _masked = sync::mask();
     PLATFORM.follow_task(false);
-    let task = current();
-    task.exited.store(true, Release);
-    if let Some(joiner) = task.joiner.lock().take() {
-        joiner.unpark();
-    }
-    drop(task);
+    with_current(|task| task.is_exiting.store(true, Relaxed));
     scheduler::switch(Why::Exit);
     unreachable!("a task ran after its exit")
 }

@@ -3,6 +3,7 @@
 use super::{NO_CPU, Task};
 use crate::PLATFORM;
 use crate::cpu::{self, Cpu};
+use crate::perf::{self, events, profiler};
 use crate::sync::Lock;
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
@@ -175,12 +176,14 @@ pub(crate) fn hand_over() {
 }
 
 #[inline(always)]
-pub(crate) fn preempt_if_due() {
+pub(crate) fn preempt_if_due() -> bool {
     let local = &cpu::this().tasks;
     // The idle loop switches by itself, once the trap has ended its sleep.
-    if local.switch_is_due.load(Acquire) && local.with_current(|task| task.id != 0) {
+    let is_due = local.switch_is_due.load(Acquire) && local.with_current(|task| task.id != 0);
+    if is_due {
         switch(Why::Yield);
     }
+    is_due
 }
 
 /// Leaves the idle task for as long as there is other work.
@@ -216,6 +219,12 @@ pub(super) fn switch(why: Why) {
         PLATFORM.relax();
     }
     to.on_cpu.store(true, Relaxed);
+    if !matches!(why, Why::Exit) {
+        perf::fire(&events::CONTEXT_SWITCHES);
+    }
+    profiler()
+        .switch(from, to)
+        .expect("events follow their task");
     cpu.tasks.previous.store(previous, Relaxed);
     cpu.tasks.current.store(next.cast_mut(), Relaxed);
     let resume = to.stack.saved.load(Relaxed);
@@ -229,7 +238,11 @@ pub(super) fn finish_switch() {
     let cpu = cpu::this();
     // SAFETY: `switch` has just moved this count here from `current`.
     let previous = unsafe { Arc::from_raw(cpu.tasks.previous.load(Relaxed)) };
+    let has_ended = previous.is_exiting.load(Relaxed);
     previous.on_cpu.store(false, Release);
+    if has_ended {
+        previous.bury();
+    }
     cpu.tasks.with_current(|task| {
         let last = task.last_cpu.swap(cpu.id(), Relaxed);
         if last != cpu.id() {
@@ -240,7 +253,10 @@ pub(super) fn finish_switch() {
 
 /// Welcomes a task that is new to this CPU.
 #[cold]
-fn arrive(_has_migrated: bool) {
+fn arrive(has_migrated: bool) {
     // A task's paged memory is its own, so this takes the place of TLB shoot-downs.
     PLATFORM.flush_tlb(None);
+    if has_migrated {
+        perf::fire(&events::CPU_MIGRATIONS);
+    }
 }

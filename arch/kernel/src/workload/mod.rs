@@ -3,6 +3,7 @@
 mod astray;
 mod demo;
 mod faults;
+mod hotplug;
 mod timed;
 
 use crate::shell::number;
@@ -80,6 +81,12 @@ const BUILT_IN: &[Workload] = &[
         argument: Argument::Optional("N", 50_000_000),
         help: "3N turns of the loop in user mode and N in system calls",
         run: user::run,
+    },
+    Workload {
+        name: "hotplug",
+        argument: Argument::Required("N"),
+        help: "fires workload.step 3N times for each CPU that it stops and starts",
+        run: hotplug::hotplug,
     },
     Workload {
         name: "astray",

@@ -1,0 +1,255 @@
+//! `selftest`: every PMU found, against workloads with known answers.
+//!
+//! Nothing here names a backend. What a PMU is tested on follows from the events that it lists.
+
+use super::{Counter, Found, Session, attr_of, find_pmus, read_rings, reset_rings};
+use crate::perf::{Action, Owner, RING_WORDS};
+use crate::workload::Job;
+use crate::{PLATFORM, Result, cpu, ensure, error, extension, println};
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use kpmu::pmu::{Capabilities, Description};
+use kpmu::record::Record;
+use kpmu::{Attr, Error, Hardware, Software};
+
+/// A check that applies to any PMU that lists an event.
+struct Known {
+    event: Attr<'static>,
+    needs: Capabilities,
+    claim: &'static str,
+    run: fn(&Description, Attr) -> Result,
+}
+
+const fn counts(
+    event: Attr<'static>,
+    claim: &'static str,
+    run: fn(&Description, Attr) -> Result,
+) -> Known {
+    let needs = Capabilities::empty();
+    Known {
+        event,
+        needs,
+        claim,
+        run,
+    }
+}
+
+const fn samples(
+    event: Attr<'static>,
+    claim: &'static str,
+    run: fn(&Description, Attr) -> Result,
+) -> Known {
+    let needs = Capabilities::SAMPLING;
+    Known {
+        event,
+        needs,
+        claim,
+        run,
+    }
+}
+
+const FAULTS: Attr = Attr::software(Software::PageFaults);
+const CLOCK: Attr = Attr::software(Software::CpuClock);
+const CYCLES: Attr = Attr::hardware(Hardware::Cycles);
+
+const KNOWN: &[Known] = &[
+    counts(
+        FAULTS,
+        "counts a task's page faults and no other's",
+        |_, attr| within(total(attr, "tasks 100")?, 100, 0),
+    ),
+    samples(FAULTS, "samples every tenth page fault", |_, attr| {
+        within(sample(attr.period(10), "faults 250")?.0, 25, 0)
+    }),
+    counts(CLOCK, "counts the time that a task runs", |_, attr| {
+        let (count, elapsed) = total_and_time(attr, "split 200")?;
+        within(count, elapsed, elapsed / 10)
+    }),
+    samples(CLOCK, "samples once a millisecond", |_, attr| {
+        sampled_in_step(attr, 1_000_000, "split 200")
+    }),
+    counts(
+        Attr::hardware(Hardware::Instructions),
+        "counts two instructions a turn",
+        |pmu, attr| per_turn(pmu, attr, 2),
+    ),
+    counts(
+        Attr::hardware(Hardware::Branches),
+        "counts one branch a turn",
+        |pmu, attr| per_turn(pmu, attr, 1),
+    ),
+    counts(
+        CYCLES,
+        "counts a likely number of cycles a turn",
+        |pmu, attr| {
+            let (count, turns) = (total(attr, &spin(pmu))?, turns(pmu));
+            ensure!(
+                (turns / 4..turns * 100).contains(&count),
+                "{count} cycles in {turns} turns"
+            );
+            Ok(())
+        },
+    ),
+    samples(
+        CYCLES,
+        "interrupts once for each period of cycles",
+        |pmu, attr| sampled_in_step(attr, turns(pmu) / 20 + 3, &spin(pmu)),
+    ),
+];
+
+pub(crate) fn command(words: &[&str]) -> Result {
+    ensure!(words.is_empty(), "usage: selftest");
+    let (mut passed, mut failed) = (Vec::new(), Vec::new());
+    for found in find_pmus()? {
+        let pmu = &found.pmu;
+        let name = format!(
+            "{}{}",
+            pmu.name,
+            if pmu.is_model() { " (model)" } else { "" }
+        );
+        match pmu.absent {
+            Some(why) => println!("absent  {name}: {why}"),
+            None if passes(&found, &name) => passed.push(name),
+            None => failed.push(name),
+        }
+    }
+    ensure!(failed.is_empty(), "selftest failed: {}", failed.join(", "));
+    println!("selftest passed: {}", passed.join(", "));
+    Ok(())
+}
+
+/// Runs and reports all checks of one PMU.
+fn passes(found: &Found, name: &str) -> bool {
+    let mut has_passed = true;
+    let mut report = |claim: &str, outcome: Result| {
+        has_passed &= outcome.is_ok();
+        match outcome {
+            Ok(()) => println!("ok      {name}: {claim}"),
+            Err(seen) => println!("FAILED  {name}: {claim}: {seen}"),
+        }
+    };
+    let can = found.pmu.capabilities;
+    if !can.contains(Capabilities::TRACE) {
+        report(
+            "each event opens, never falls, and stops",
+            each_event_behaves(found),
+        );
+    }
+    for known in KNOWN.iter().filter(|known| can.contains(known.needs)) {
+        let wanted = (known.event.kind, known.event.config);
+        if found
+            .events
+            .iter()
+            .any(|(_, event)| (event.kind, event.config) == wanted)
+        {
+            report(known.claim, (known.run)(&found.pmu, known.event));
+        }
+    }
+    for check in extension::all(|e| e.checks).filter(|check| check.pmu == found.pmu.name) {
+        report(check.claim, (check.run)());
+    }
+    has_passed
+}
+
+fn each_event_behaves(found: &Found) -> Result {
+    found.events.iter().try_for_each(|(name, event)| {
+        let which = format!(
+            "'{name}' (type {}, config {:#x})",
+            event.kind.0, event.config
+        );
+        behaves(attr_of(*event)).map_err(|seen| error!("{which}: {seen}"))
+    })
+}
+
+fn behaves(attr: Attr) -> Result {
+    /// More than any event counts in a moment, and less than a wrap of the widest counters.
+    const ABSURD: u64 = 1 << 39;
+    let open_on = |cpu| Counter::open(Owner::Cpu(cpu), &[attr]);
+    let counter = match open_on(cpu::this().id()) {
+        Err(Error::Elsewhere { cpu }) => open_on(cpu as usize),
+        opened => opened,
+    }?;
+    let after_work = || {
+        PLATFORM.count_down(1000);
+        counter.read(0).map(|reading| reading.count)
+    };
+    let (first, second) = (after_work()?, after_work()?);
+    ensure!(
+        first <= second && second < ABSURD,
+        "it read {first} and then {second}"
+    );
+    counter.act(Action::Disable)?;
+    let (first, second) = (after_work()?, after_work()?);
+    ensure!(
+        first == second,
+        "it went from {first} to {second} while disabled"
+    );
+    Ok(())
+}
+
+/// A model is fed one instruction at a time, so it gets a shorter loop.
+fn turns(pmu: &Description) -> u64 {
+    if pmu.is_model() { 100_000 } else { 20_000_000 }
+}
+
+fn spin(pmu: &Description) -> String {
+    format!("loop {}", turns(pmu))
+}
+
+fn per_turn(pmu: &Description, attr: Attr, events: u64) -> Result {
+    let expected = events * turns(pmu);
+    within(total(attr, &spin(pmu))?, expected, expected / 50)
+}
+
+fn within(seen: u64, expected: u64, margin: u64) -> Result {
+    ensure!(
+        seen.abs_diff(expected) <= margin,
+        "{seen}, where {expected} +- {margin} was due"
+    );
+    Ok(())
+}
+
+fn total(attr: Attr, workload: &str) -> Result<u64> {
+    Ok(total_and_time(attr, workload)?.0)
+}
+
+fn total_and_time(attr: Attr, workload: &str) -> Result<(u64, u64)> {
+    let mut session = Session::new(Job::parse(&workload.split(' ').collect::<Vec<_>>())?);
+    let group = session.add(&[attr], false)?;
+    let elapsed = session.run()?;
+    Ok((
+        session
+            .readings(group, 0)?
+            .iter()
+            .map(|reading| reading.count)
+            .sum(),
+        elapsed,
+    ))
+}
+
+/// The number of samples, the sum of their periods, and the event's count.
+fn sample(attr: Attr, workload: &str) -> Result<(u64, u64, u64)> {
+    reset_rings(RING_WORDS)?;
+    let count = total(attr, workload)?;
+    let (mut samples, mut periods) = (0, 0);
+    read_rings(|record| {
+        if let Record::Sample(sample) = record {
+            samples += 1;
+            periods += sample.period;
+        }
+    })?;
+    Ok((samples, periods, count))
+}
+
+/// Checks that samples come about once a period, and together stand for the whole count.
+fn sampled_in_step(attr: Attr, period: u64, workload: &str) -> Result {
+    let (samples, periods, count) = sample(attr.period(period), workload)?;
+    let due = count / period;
+    // An emulator that loses its processor for a while delivers fewer samples, and longer ones.
+    ensure!(
+        samples > 1 && (due / 4..=due + due / 10 + 1).contains(&samples),
+        "{samples} samples, where {due} were due"
+    );
+    within(periods, count, count / 2)
+}
