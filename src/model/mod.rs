@@ -2,10 +2,12 @@
 //!
 //! A model is strict: what would fault on the hardware faults on it. It is still not hardware.
 
+pub mod armv8;
 pub mod conformance;
 mod host;
 pub mod i915;
 mod recorder;
+pub mod sbi;
 pub mod tile;
 pub mod x86;
 

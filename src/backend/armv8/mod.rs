@@ -31,6 +31,9 @@ const DESCRIPTION: Description = Description {
 
 const ALL_COUNTERS: u64 = 0xffff_ffff;
 
+/// Half a day of cycles. With a longer run, a counter stuck at 0 would seem to gain nearly 2^63.
+const LONGEST_RUN: u64 = (1 << 47) - 1;
+
 /// 32 bits last this long at ten events a cycle and 4 GHz.
 const NARROW_POLL: Duration = Duration::from_millis(100);
 
@@ -128,10 +131,20 @@ impl<B: SysRegBus> Armv8<B> {
         event.update(raw, width);
         cx.sample(event);
         match counter {
-            CYCLE_COUNTER => self.bus.write(SysReg::CycleCount, event.reload(Width::W64)),
-            _ => (self.bus).write(SysReg::SelectedCount, event.reload(self.features.width)),
+            CYCLE_COUNTER => self
+                .bus
+                .write(SysReg::CycleCount, reload(event, Width::W64)),
+            _ => (self.bus).write(SysReg::SelectedCount, reload(event, self.features.width)),
         }
     }
+}
+
+/// Counts from here on, and returns the value from which the counter wraps at the next sample.
+#[inline(always)]
+fn reload(event: &mut Event, width: Width) -> u64 {
+    let raw = width.preload(event.until_sample().min(width.longest_run() & LONGEST_RUN));
+    event.start_at(raw);
+    raw
 }
 
 #[inline(always)]
@@ -203,11 +216,12 @@ impl<B: SysRegBus> Pmu for Armv8<B> {
         if counter == CYCLE_COUNTER {
             let filter = event.code & Filter::all().bits();
             self.bus.write(SysReg::CycleFilter, filter);
-            self.bus.write(SysReg::CycleCount, event.reload(Width::W64));
+            self.bus
+                .write(SysReg::CycleCount, reload(event, Width::W64));
         } else {
             self.select(counter);
             self.bus.write(SysReg::SelectedType, event.code);
-            (self.bus).write(SysReg::SelectedCount, event.reload(self.features.width));
+            (self.bus).write(SysReg::SelectedCount, reload(event, self.features.width));
         }
         self.bus.isb();
         self.bus.write(SysReg::EnableSet, bit(counter).into());

@@ -38,8 +38,8 @@ const FILTERS: Exclude = Exclude::USER
 /// In cycles or instructions. A shorter period could end on the way back from the firmware.
 const LEAST_PERIOD: u16 = 1000;
 
-/// Centuries' worth, and clear of the sign bit, which some implementations get wrong.
-const LONGEST_RUN: u64 = 1 << 62;
+/// Half a day of cycles. With a longer run, a counter stuck at 0 would seem to gain nearly 2^63.
+const LONGEST_RUN: u64 = 1 << 47;
 
 /// No event comes faster than this.
 const EVENTS_PER_NANOSECOND: u64 = 32;
