@@ -36,5 +36,5 @@ pub use record::frame::{Frame, Mode, Stack, user_stack};
 pub use record::log::Log;
 pub use record::{Word, wire};
 pub use sched::{
-    Cpu, Events, Handle, PmuSet, Reader, Reading, Slots, Socket, Status, Task, measure,
+    Cpu, Events, Handle, PmuSet, Profiler, Reader, Reading, Slots, Socket, Status, Task, measure,
 };

@@ -25,7 +25,7 @@ impl Shared {
             cpu,
             occupant: AtomicU64::new(0),
             tallies: &[],
-            ring: Ring::new(cpu, words),
+            ring: Ring::new(cpu, 0, words),
         }
     }
 

@@ -57,7 +57,7 @@ use core::time::Duration;
 pub use context::Context;
 pub(crate) use context::{Local, Shared};
 pub use counter::Width;
-pub(crate) use counter::{MAX_PERIOD, Period};
+pub(crate) use counter::{Jitter, MAX_PERIOD, Period};
 pub use describe::{Capabilities, Description, Encoding, Field, Request, Scope, Unit};
 pub use event::Event;
 pub(crate) use event::Flags;

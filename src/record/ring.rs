@@ -145,7 +145,7 @@ pub struct RingStats {
 }
 
 impl Ring {
-    pub(crate) const fn new(cpu: u32, words: &'static [Word]) -> Self {
+    pub(crate) const fn new(cpu: u32, rate: u64, words: &'static [Word]) -> Self {
         Self {
             cpu,
             words,
@@ -156,7 +156,7 @@ impl Ring {
             abandoned: AtomicU64::new(0),
             has_waiting: AtomicBool::new(false),
             limit: AtomicUsize::new(words.len()),
-            rate: AtomicU64::new(0),
+            rate: AtomicU64::new(rate),
             described_at: AtomicU64::new(0),
             reader: ReaderState {
                 is_reading: AtomicBool::new(false),

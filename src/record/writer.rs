@@ -152,18 +152,27 @@ impl Writer {
         pmu: Capabilities,
         time: u64,
     ) -> bool {
-        ring.described_at.store(time, Relaxed);
-        let (rate, is_frequency) = match attr.sampling {
-            Sampling::Off => (0, false),
-            Sampling::Period(period) => (period, false),
-            Sampling::Frequency(hertz) => (hertz.into(), true),
-        };
-        let flags = flag(Header::FREQUENCY, is_frequency)
-            | flag(Header::IN_TICKS, event.flags.contains(Flags::IN_TICKS))
+        let flags = flag(Header::IN_TICKS, event.flags.contains(Flags::IN_TICKS))
             | flag(Header::MODEL, pmu.contains(Capabilities::MODEL))
             | flag(Header::TRACE, pmu.contains(Capabilities::TRACE));
+        self.describe(ring, event.id(), flags, attr, time)
+    }
+
+    /// The same for a clock that has no [`Event`].
+    pub(crate) fn clock_event(&mut self, ring: &Ring, id: u32, attr: &Attr<'_>, time: u64) {
+        self.describe(ring, id, Header::IN_TICKS, attr, time);
+    }
+
+    #[inline]
+    fn describe(&mut self, ring: &Ring, id: u32, flags: u8, attr: &Attr<'_>, time: u64) -> bool {
+        ring.described_at.store(time, Relaxed);
+        let (rate, flags) = match attr.sampling {
+            Sampling::Off => (0, flags),
+            Sampling::Period(period) => (period, flags),
+            Sampling::Frequency(hertz) => (hertz.into(), flags | Header::FREQUENCY),
+        };
         let kind = u64::from(attr.exclude.bits()) << 32 | u64::from(attr.kind.0);
-        let header = Header::new(Header::EVENT, flags, 0, event.id());
+        let header = Header::new(Header::EVENT, flags, 0, id);
         self.put(ring, header, &[kind, attr.config, rate], attr.name)
     }
 

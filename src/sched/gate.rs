@@ -78,6 +78,11 @@ impl<T> Held<'_, T> {
         }
     }
 
+    /// Opens a gate that nothing ever marks.
+    pub(super) fn leave_unmarked(self) {
+        self.0.word.store(0, Release);
+    }
+
     #[inline(always)]
     fn try_open(&self) -> bool {
         (self.0.word.compare_exchange(HELD, 0, Release, Relaxed)).is_ok()
