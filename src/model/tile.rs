@@ -208,6 +208,16 @@ impl Model {
         }
     }
 
+    /// Says whether a kernel at `level` takes a counter interrupt now, and if so
+    /// [enters](Self::enter_interrupt) it.
+    pub fn take_interrupt(&self, level: u8) -> bool {
+        let is_raised = self.is_interrupting(level);
+        if is_raised {
+            self.enter_interrupt(level);
+        }
+        is_raised
+    }
+
     /// How many accesses named an unknown register, or read one that can only be written.
     #[must_use]
     pub fn faults(&self) -> u32 {

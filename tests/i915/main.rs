@@ -1,6 +1,7 @@
 //! The i915 backend, on its model.
 
 mod bench;
+mod conformance;
 mod driver;
 mod engines;
 mod events;

@@ -2,6 +2,7 @@
 
 mod bench;
 mod callchain;
+mod conformance;
 mod counting;
 mod events;
 mod interrupts;
