@@ -1,7 +1,7 @@
 //! Intel's Branch Trace Store: a record in memory for every taken branch.
 //!
 //! An `intel_bts` event has no count. Its branches go into the [`TraceRing`] of whichever CPU it is
-//! on, from which `Log::drain_trace` takes them.
+//! on, from which [`Log::drain_trace`](crate::Log::drain_trace) takes them.
 //!
 //! ```
 //! use kpmu::backend::bts::{Bts, PageTables, Tracers};
@@ -36,7 +36,7 @@ use crate::pmu::{
     Capabilities, Context, Description, Event, Index, Pause, Request, Table, Transition,
 };
 use crate::record::{Lease, Outcome, Source, TraceRing, TraceWriter};
-use crate::{Claim, Error, Exclude, Pmu, Privilege, Sampling};
+use crate::{Claim, Error, Exclude, Pmu, Privilege};
 
 const BTS: Description = {
     let mut description = Description::new("intel_bts");
@@ -226,7 +226,7 @@ impl<B: Bus> Pmu for Bts<B> {
         event: &mut Event,
         _: &mut Context<'_>,
     ) -> Result<(), Error> {
-        let mut attr = *request.attr;
+        let attr = request.attr;
         if attr.kind != BTS.kind {
             return Err(Error::NotMine);
         }
@@ -235,13 +235,7 @@ impl<B: Bus> Pmu for Bts<B> {
                 "even a user-only trace shows kernel addresses",
             ));
         }
-        // Every branch is recorded, which perf spells as a period of 1.
-        if attr.sampling == Sampling::Period(1) {
-            attr.sampling = Sampling::Off;
-        }
-        let mut request = *request;
-        request.attr = &attr;
-        BTS.admit(&request)?;
+        BTS.admit(request)?;
         if attr.config | attr.config1 | attr.config2 != 0 {
             return Err(Error::InvalidConfig);
         }
@@ -332,10 +326,6 @@ impl<B: Bus> Pmu for Bts<B> {
         self.tracers.claim(copy.is_per_task())?;
         copy.tag = HAS_CLAIM;
         Ok(())
-    }
-
-    fn set_sampling(&mut self, _: &mut Event, _: Sampling) -> Result<(), Error> {
-        Err(Error::Invalid("a trace has every branch, and no period"))
     }
 
     #[inline]

@@ -4,6 +4,7 @@
 //! The writer lends the hardware one window at a time. What the hardware has put there becomes a
 //! [`Run`], and the reader takes runs in order.
 
+mod drain;
 mod layout;
 mod notices;
 mod reader;

@@ -1,0 +1,10 @@
+//! The Branch Trace Store and its ring, on the x86 model.
+
+mod control;
+mod exclusion;
+mod in_the_core;
+mod misbehaviour;
+mod rig;
+mod snapshot;
+mod streaming;
+mod wire;

@@ -1,0 +1,8 @@
+//! The PMUs of free-running MSRs, on the x86 model: C-state residency, RAPL and `msr`.
+
+mod cstate;
+mod machine;
+mod msr;
+mod rapl;
+mod readers;
+mod topology;
