@@ -1,5 +1,6 @@
 //! The Branch Trace Store and its ring, on the x86 model.
 
+mod conformance;
 mod control;
 mod exclusion;
 mod in_the_core;

@@ -1,5 +1,6 @@
 //! The PMUs of free-running MSRs, on the x86 model: C-state residency, RAPL and `msr`.
 
+mod conformance;
 mod cstate;
 mod machine;
 mod msr;
