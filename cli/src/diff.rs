@@ -149,6 +149,7 @@ fn draw(before: &Profile<'_>, after: &Profile<'_>, names: &Names, args: &Args) -
         subtitle: Some(format!("Red grew and blue shrank since {}", before.title())),
         unit: after.unit(),
         differential: true,
+        full_names: false,
     };
     graph.write(&args.output, old.chain(new), names)
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::input::{self, Input};
-use crate::profile::{Filter, Names, Profile, Weight, fold};
+use crate::profile::{Filter, Name, Names, Profile, Weight, fold, folded_name};
 use crate::svg::Graph;
 use crate::{output, ui};
 
@@ -32,6 +32,9 @@ pub struct View {
     /// Leave out inlined functions
     #[arg(long)]
     no_inline: bool,
+    /// Keep generic arguments and trait paths in the graph
+    #[arg(long)]
+    full_names: bool,
     /// The graph's title [default: the event and its totals]
     #[arg(long, conflicts_with = "folded")]
     title: Option<String>,
@@ -71,7 +74,8 @@ pub fn write(input: &Input, view: &View, path: &Path) -> Result<()> {
             ));
         }
         let print = |out: &mut dyn Write| {
-            fold(stacks, &names, 0, |stack, [_, weight]| {
+            let label = |name: &Name| folded_name(&name.text);
+            fold(stacks, &names, label, 0, |stack, [_, weight]| {
                 writeln!(out, "{stack} {weight}")
             })?;
             Ok(out.flush()?)
@@ -100,6 +104,7 @@ pub fn write(input: &Input, view: &View, path: &Path) -> Result<()> {
             profile.unit()
         },
         differential: false,
+        full_names: view.full_names,
     };
     graph.write(path, stacks, &names)?;
     eprintln!("wrote {}: {}", path.display(), profile.title());

@@ -1,5 +1,6 @@
 //! The host program: from a kernel's serial log to `perf.data`, a flame graph or a report.
 
+mod abbreviate;
 mod console;
 mod convert;
 mod diff;

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::input::{self, Input};
 use crate::profile::{Filter, NameId, Names, Profile, Weight};
+use crate::symbols::Frame;
 use crate::ui::{count, percent};
 
 /// The most callers shown under a function.
@@ -139,9 +140,11 @@ fn lines(out: &mut impl Write, input: &Input, profile: &Profile<'_>, top: usize)
     let mut lines: FxHashMap<_, Weight> = FxHashMap::default();
     for (&(space, address), &(_, weight)) in &profile.places {
         let frames = input.layout.frames(space, address);
-        let (outer, inner) = (&frames[0], &frames[frames.len() - 1]);
-        let function = match frames.len() {
-            1 => inner.function.clone(),
+        let is_own = |frame: &Frame| frame.line.as_deref().is_some_and(|line| !is_library(line));
+        let depth = frames.iter().rposition(is_own).unwrap_or(frames.len() - 1);
+        let (outer, inner) = (&frames[0], &frames[depth]);
+        let function = match depth {
+            0 => inner.function.clone(),
             _ => format!("{}, inlined in {}", inner.function, outer.function),
         };
         if let Some(line) = &inner.line {
@@ -168,6 +171,17 @@ fn lines(out: &mut impl Write, input: &Input, profile: &Profile<'_>, top: usize)
         )?;
     }
     rest(out, rows.len(), top, "line")
+}
+
+/// A sample in an inlined iterator or atomic says more at the line that uses it.
+fn is_library(path: &str) -> bool {
+    let folders = [
+        "/library/core/",
+        "/library/alloc/",
+        "/library/std/",
+        "/include/c++/",
+    ];
+    folders.iter().any(|folder| path.contains(folder))
 }
 
 /// The last three parts of a path: in Rust, most often the crate, `src` and the file.

@@ -4,12 +4,13 @@ use std::hash::BuildHasher;
 use std::path::Path;
 
 use anyhow::Result;
-use inferno::flamegraph::color::{Color, PaletteMap};
+use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Options};
 use rustc_hash::FxBuildHasher;
 
+use crate::abbreviate::abbreviate;
 use crate::output;
-use crate::profile::{Kind, Names, SiteId, fold, folded_name};
+use crate::profile::{Kind, Name, Names, SiteId, fold, folded_name};
 
 /// Frames narrower than one part in this many are not drawn, even when zoomed in.
 const RESOLUTION: u64 = 10_000;
@@ -17,12 +18,18 @@ const RESOLUTION: u64 = 10_000;
 /// The greatest total that leaves room to add weights up and take differences.
 const MAX_TOTAL: u64 = 1 << 53;
 
+/// Of the font size. Common monospace fonts are a little wider than inferno assumes.
+const FONT_WIDTH: f64 = 0.62;
+const BACKGROUND: Color = Color::new(252, 252, 250);
+const ROOT: Color = Color::new(220, 222, 226);
+
 pub struct Graph<'a> {
     pub title: String,
     pub subtitle: Option<String>,
     pub unit: &'a str,
     /// Colour each frame by the change from its first weight to its second.
     pub differential: bool,
+    pub full_names: bool,
 }
 
 impl Graph<'_> {
@@ -42,21 +49,33 @@ impl Graph<'_> {
         let scale = |weight: u64| (u128::from(weight) / divisor) as u64;
         let stacks = stacks.map(|(stack, weights)| (stack, weights.map(scale)));
         let mut lines = Vec::new();
-        fold(stacks, names, least.max(1), |stack, [before, after]| {
-            lines.push(match self.differential {
-                true => format!("{stack} {before} {after}"),
-                false => format!("{stack} {after}"),
-            });
-            Ok(())
-        })?;
+        let label = |name: &Name| label(name, self.full_names);
+        fold(
+            stacks,
+            names,
+            label,
+            least.max(1),
+            |stack, [before, after]| {
+                lines.push(match self.differential {
+                    true => format!("{stack} {before} {after}"),
+                    false => format!("{stack} {after}"),
+                });
+                Ok(())
+            },
+        )?;
 
-        let mut palette = palette(names);
+        let mut palette = PaletteMap::default();
+        palette.insert("", ROOT);
+        for name in names.iter() {
+            palette.insert(label(name), colour(name));
+        }
         let mut options = Options::default();
         options.title = self.title;
         options.subtitle = self.subtitle;
         options.count_name = self.unit.into();
         options.factor = divisor as f64;
-        options.deterministic = true;
+        options.bgcolors = Some(BackgroundColor::Flat(BACKGROUND));
+        options.font_width = FONT_WIDTH;
         options.palette_map = Some(&mut palette);
         // Sorting as text would put `a::b` between `a` and `a;c`, and so draw `a` twice. A flame
         // chart keeps the order that it is given, from right to left.
@@ -68,17 +87,26 @@ impl Graph<'_> {
     }
 }
 
-/// Tasks are grey, kernel code is warm and user code is green. The shade follows from the name.
-fn palette(names: &Names) -> PaletteMap {
-    let mut palette = PaletteMap::default();
-    for (name, kind) in names.iter() {
-        let [a, b, ..] = FxBuildHasher.hash_one(name).to_le_bytes();
-        let colour = match kind {
-            Kind::Task => Color::new(185 + a % 20, 190 + a % 20, 200 + a % 20),
-            Kind::Kernel => Color::new(235 + a % 20, 110 + b % 110, 50 + a % 30),
-            Kind::User => Color::new(100 + a % 60, 195 + b % 40, 110 + a % 40),
-        };
-        palette.insert(folded_name(name), colour);
+/// inferno hides a suffix such as `_[i]`, so it can keep frames of one name and two colours apart.
+fn label(name: &Name, full: bool) -> String {
+    let suffix = match (name.kind, name.is_inlined) {
+        (Kind::Task, _) => "_[w]",
+        (_, true) => "_[i]",
+        (Kind::Kernel, _) => "_[k]",
+        (Kind::User, _) => "_[j]",
+    };
+    let short = (!full && name.kind != Kind::Task).then(|| abbreviate(&name.text));
+    folded_name(&short.flatten().unwrap_or_else(|| name.text.clone())) + suffix
+}
+
+/// Tasks are grey, kernel code is orange, user code is green, and inlined code is pale. The shade
+/// follows from the name.
+fn colour(name: &Name) -> Color {
+    let [a, b, ..] = FxBuildHasher.hash_one(&name.text).to_le_bytes();
+    match (name.kind, name.is_inlined) {
+        (Kind::Task, _) => Color::new(185 + a % 20, 190 + a % 20, 200 + a % 20),
+        (_, true) => Color::new(244 + a % 10, 214 + b % 20, 165 + b % 30),
+        (Kind::Kernel, _) => Color::new(238 + a % 17, 120 + b % 70, 55 + a % 30),
+        (Kind::User, _) => Color::new(100 + a % 60, 195 + b % 40, 110 + a % 40),
     }
-    palette
 }

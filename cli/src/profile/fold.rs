@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{NameId, Names, SiteId};
+use super::{Name, NameId, Names, SiteId};
 
 /// A weight in each of two profiles. A single profile uses the second.
 pub type Pair = [u64; 2];
@@ -43,10 +43,11 @@ pub fn folded_name(name: &str) -> String {
 pub fn fold<'a>(
     stacks: impl Iterator<Item = (&'a [SiteId], Pair)>,
     names: &'a Names,
+    label: impl Fn(&Name) -> String,
     least: u64,
     mut emit: impl FnMut(&str, Pair) -> io::Result<()>,
 ) -> io::Result<()> {
-    let texts: Vec<_> = names.iter().map(|(name, _)| folded_name(name)).collect();
+    let texts: Vec<_> = names.iter().map(label).collect();
     let mut alphabet: Vec<&str> = texts.iter().map(String::as_str).chain([""]).collect();
     alphabet.sort_unstable();
     alphabet.dedup();

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 pub use filter::Filter;
 pub use fold::{fold, folded_name};
-pub use names::{Kind, NameId, Names, SiteId};
+pub use names::{Kind, Name, NameId, Names, SiteId};
 
 use crate::input::Input;
 use crate::log::Event;

@@ -10,11 +10,18 @@ pub type NameId = u32;
 /// Stands for all the frames at one address: a function, and then those inlined into it.
 pub type SiteId = u32;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     Task,
     Kernel,
     User,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Name {
+    pub text: String,
+    pub kind: Kind,
+    pub is_inlined: bool,
 }
 
 struct Interner<T> {
@@ -42,17 +49,22 @@ impl<T: Clone + Eq + Hash> Interner<T> {
 
 #[derive(Default)]
 pub struct Names {
-    texts: Interner<String>,
-    /// What each name was first seen as.
-    kinds: Vec<Kind>,
+    names: Interner<Name>,
     sites: Interner<Vec<NameId>>,
 }
 
 impl Names {
-    pub fn add_site(&mut self, names: impl Iterator<Item = String>, kind: Kind) -> SiteId {
-        let names = names.map(|name| self.texts.intern(name)).collect();
-        self.kinds.resize(self.texts.values.len(), kind);
-        self.sites.intern(names)
+    pub fn add_site(&mut self, texts: impl Iterator<Item = String>, kind: Kind) -> SiteId {
+        let name = |(depth, text)| Name {
+            text,
+            kind,
+            is_inlined: depth > 0,
+        };
+        let names = texts
+            .enumerate()
+            .map(name)
+            .map(|name| self.names.intern(name));
+        self.sites.intern(names.collect())
     }
 
     pub fn site(&self, site: SiteId) -> &[NameId] {
@@ -65,12 +77,8 @@ impl Names {
     }
 
     /// Every name, in the order of their ids.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, Kind)> {
-        self.texts
-            .values
-            .iter()
-            .map(String::as_str)
-            .zip(self.kinds.iter().copied())
+    pub fn iter(&self) -> impl Iterator<Item = &Name> {
+        self.names.values.iter()
     }
 }
 
@@ -78,6 +86,6 @@ impl Index<NameId> for Names {
     type Output = str;
 
     fn index(&self, name: NameId) -> &str {
-        &self.texts.values[name as usize]
+        &self.names.values[name as usize].text
     }
 }

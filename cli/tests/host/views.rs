@@ -344,3 +344,23 @@ fn failure_leaves_earlier_output_and_inputs_as_they_were() {
         ]
     );
 }
+
+#[test]
+fn only_the_graph_abbreviates_and_only_by_default() {
+    let kernel = Program::new(0x10_0000, &["<k::Rr<u8> as k::Tick>::tick"]);
+    let (folder, mut log) = (Folder::new(), Log::of(&kernel));
+    log.sample(&[0]);
+    folder.write("kernel.elf", kernel.elf());
+    folder.write("serial.log", log.end());
+    let flame = |option| {
+        folder
+            .kpmu(&format!("flame serial.log --elf kernel.elf -o - {option}"))
+            .ok()
+    };
+    assert!(flame("").contains("<title>Rr::tick ("));
+    assert!(flame("--full-names").contains("<title>&lt;k::Rr&lt;u8&gt; as k::Tick&gt;::tick ("));
+    assert_eq!(
+        flame("--folded"),
+        "init;<k::Rr<u8> as k::Tick>::tick 1000\n"
+    );
+}
