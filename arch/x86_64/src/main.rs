@@ -15,6 +15,7 @@ mod firmware;
 mod hpet;
 mod local;
 mod memory;
+mod pci;
 mod platform;
 mod pmus;
 mod screen;
@@ -24,7 +25,7 @@ mod trap;
 use kpmu_kernel::{Extension, println};
 
 /// What this port adds to the shell.
-const EXTENSIONS: &[&Extension] = &[];
+const EXTENSIONS: &[&Extension] = &[&pmus::gpu::EXTENSION, &pmus::tile::EXTENSION];
 
 /// Sets up the boot CPU and the machine. The boot protocol's entry point ends here.
 fn main(boot: &boot::BootInfo) -> ! {

@@ -1,18 +1,37 @@
 //! The backends of a PC.
 
-use kpmu::Error;
+pub mod gpu;
+pub mod tile;
+
+use kpmu::{Error, Socket};
 use kpmu_kernel::perf::{self, Clock, Core, Cores, Soft};
 
 /// They are paused in this order, and resumed in reverse.
-pub type Pmus = (Soft, Clock);
+pub type Pmus = (Soft, Clock, Socket<tile::Pmu>, Socket<gpu::Pmu>);
 
 pub static CORES: Cores<Pmus> = Cores::new(new_pmus, probe);
 
 fn new_pmus() -> Pmus {
-    (perf::soft(), perf::clock())
+    (
+        perf::soft(),
+        perf::clock(),
+        Socket::new("tile"),
+        Socket::new("i915"),
+    )
+}
+
+fn tile(pmus: &mut Pmus) -> &mut Socket<tile::Pmu> {
+    let (.., tile, _) = pmus;
+    tile
+}
+
+fn i915(pmus: &mut Pmus) -> &mut Socket<gpu::Pmu> {
+    let (.., i915) = pmus;
+    i915
 }
 
 /// Plugs in what the calling CPU really has.
-fn probe(_core: &Core<Pmus>) -> Result<(), Error> {
-    Ok(())
+fn probe(core: &Core<Pmus>) -> Result<(), Error> {
+    tile::probe(core)?;
+    gpu::probe(core)
 }
