@@ -31,6 +31,8 @@ pub fn bare_metal(folder: impl AsRef<Path>, verb: &str, arch: Arch) -> Command {
     cargo.arg("--target-dir").arg(root().join("arch/target"));
     // Lets the pinned stable toolchain rebuild `core` and read a target file.
     cargo.env("RUSTC_BOOTSTRAP", "1");
+    // `core` has warnings of its own, which no user can mend.
+    cargo.env("CARGO_FUTURE_INCOMPAT_REPORT_FREQUENCY", "never");
     // Either would replace the flags that keep frame pointers.
     cargo.env_remove("RUSTFLAGS");
     cargo.env_remove("CARGO_ENCODED_RUSTFLAGS");
@@ -49,7 +51,21 @@ pub fn executable(build: &mut Command) -> Result<PathBuf> {
     last.context("cargo built no program")
 }
 
-/// Builds the host program `kpmu`, in the profile that xtask and the tests already use.
+/// Builds the program of a package, in the profile that xtask and the tests already use.
+pub fn program(package: &str) -> Result<PathBuf> {
+    executable(host(".").args(["build", "--package", package]))
+}
+
+/// Builds the host program `kpmu`.
 pub fn kpmu() -> Result<PathBuf> {
-    executable(host(".").args(["build", "--package", "kpmu-cli"]))
+    program("kpmu-cli")
+}
+
+/// What the library's manifest says, as `cargo metadata` gives it.
+pub(crate) fn library_manifest() -> Result<serde_json::Value> {
+    let metadata = ["metadata", "--no-deps", "--format-version=1"];
+    let metadata: serde_json::Value = serde_json::from_str(&host(".").args(metadata).read()?)?;
+    let mut packages = metadata["packages"].as_array().into_iter().flatten();
+    let library = packages.find(|package| package["name"] == "kpmu");
+    library.cloned().context("the workspace has no kpmu")
 }

@@ -4,7 +4,7 @@ mod manager;
 mod rust;
 mod tools;
 
-pub use rust::rust_src;
+pub use rust::{rust_src, toolchain};
 pub use tools::{GRUB, OVMF, PERF, Tool, qemu};
 
 use anyhow::{Context, Result, bail, ensure};

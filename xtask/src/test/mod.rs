@@ -1,6 +1,8 @@
 //! `cargo xtask test`.
 
+mod features;
 mod lint;
+mod packages;
 
 use std::time::Instant;
 
@@ -32,10 +34,14 @@ enum Step {
     Clippy,
     /// rustdoc with warnings denied
     Doc,
+    /// The library on its oldest Rust: with no features, with each alone, and for each architecture
+    Features,
     /// The tests that need neither QEMU nor perf
     Host,
     /// The tests in tests/qemu, which boot kernels on every architecture
     Qemu,
+    /// The library and the host program as a new user gets them, from git and from a package
+    Packages,
 }
 
 /// Runs the chosen steps. One that fails does not stop the rest.
@@ -82,8 +88,10 @@ impl Step {
             Self::Fmt => lint::format(),
             Self::Clippy => lint::clippy(),
             Self::Doc => lint::doc(),
+            Self::Features => features::check(),
             Self::Host => cargo_test(&["--workspace", "--exclude", "qemu-tests"], args),
             Self::Qemu => qemu(args),
+            Self::Packages => packages::check(),
         }
     }
 }
