@@ -3,8 +3,10 @@
 //! Each command has a module. They build on [`Kernel`], which compiles the test kernel, and
 //! [`Machine`], which boots it.
 
+pub mod example;
 pub mod iso;
 pub mod run;
+pub mod size;
 pub mod test;
 
 mod arch;

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use xtask::{iso, run, test};
+use xtask::{example, iso, run, size, test};
 
 /// Builds, boots and tests kpmu.
 #[derive(Parser)]
@@ -15,6 +15,10 @@ enum Command {
     Test(test::Args),
     /// Write kpmu.iso, which boots the test kernel into `selftest` on a real PC
     Iso(iso::Args),
+    /// Boot a kernel from examples/, and turn what it records into a flame graph
+    Example(example::Args),
+    /// Measure the code that the timer-only profiler adds to examples/minimal
+    Size(size::Args),
 }
 
 fn main() -> ExitCode {
@@ -22,6 +26,8 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Test(args) => test::run(args),
         Command::Iso(args) => iso::run(args),
+        Command::Example(args) => example::run(args),
+        Command::Size(args) => size::run(args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

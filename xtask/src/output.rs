@@ -7,7 +7,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::Kernel;
+use crate::process::Checked;
+use crate::{Kernel, cargo};
 
 /// A folder with the files of one boot, and of no earlier one.
 #[derive(Clone, Debug)]
@@ -75,5 +76,16 @@ impl Output {
             command.arg("--elf").arg(elf);
         }
         command
+    }
+
+    /// Writes `perf.data` and `flame.svg`, and says how to look at them.
+    pub(crate) fn convert(&self) -> Result<()> {
+        let kpmu = cargo::kpmu()?;
+        let write = |verb, file: &Path| self.kpmu(&kpmu, verb).arg("-o").arg(file).run();
+        write("convert", &self.perf_data)?;
+        write("flame", &self.flame)?;
+        let (flame, perf_data) = (self.flame.display(), self.perf_data.display());
+        eprintln!("\nOpen {flame} in a browser, or run `perf report -i {perf_data}`.");
+        Ok(())
     }
 }

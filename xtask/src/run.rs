@@ -1,12 +1,12 @@
 //! `cargo xtask run`.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::process::{self, Checked};
-use crate::{Arch, Exit, Kernel, Machine, Output, cargo, kvm, serial, setup, status};
+use crate::process;
+use crate::{Arch, Exit, Kernel, Machine, Output, kvm, serial, setup, status};
 
 /// The options of `run`.
 #[derive(Debug, clap::Args)]
@@ -101,17 +101,7 @@ pub fn run(args: Args) -> Result<()> {
     // What was recorded before a panic or a hang is the best clue to it.
     let converted = match outcome.record_lines {
         0 => Ok(()),
-        _ => convert(&output),
+        _ => output.convert(),
     };
     outcome.check().and(converted)
-}
-
-fn convert(output: &Output) -> Result<()> {
-    let kpmu = cargo::kpmu()?;
-    let write = |verb, file: &Path| output.kpmu(&kpmu, verb).arg("-o").arg(file).run();
-    write("convert", &output.perf_data)?;
-    write("flame", &output.flame)?;
-    let (flame, perf_data) = (output.flame.display(), output.perf_data.display());
-    eprintln!("\nOpen {flame} in a browser, or run `perf report -i {perf_data}`.");
-    Ok(())
 }

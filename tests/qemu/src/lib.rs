@@ -30,7 +30,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{env, fs, thread};
 
-use xtask::Kernel;
+use xtask::{Kernel, cargo};
 
 /// Makes a test per architecture of each function, which takes an [`Arch`].
 #[macro_export]
@@ -66,7 +66,13 @@ pub fn kernel(arch: Arch) -> &'static Kernel {
 /// The host program, built once for all the tests of a file.
 pub fn kpmu() -> &'static Path {
     static KPMU: OnceLock<anyhow::Result<PathBuf>> = OnceLock::new();
-    ok(KPMU.get_or_init(xtask::cargo::kpmu).as_deref())
+    ok(KPMU.get_or_init(cargo::kpmu).as_deref())
+}
+
+/// The program behind `cargo xtask`.
+pub fn xtask() -> &'static Path {
+    static XTASK: OnceLock<anyhow::Result<PathBuf>> = OnceLock::new();
+    ok(XTASK.get_or_init(|| cargo::program("xtask")).as_deref())
 }
 
 /// A new, empty folder, named after the running test.

@@ -9,8 +9,10 @@ use std::{fs, thread};
 
 use font8x8::legacy::BASIC_LEGACY as FONT;
 use qemu_tests::*;
+use xtask::process::Checked;
 use xtask::{Output, iso, setup};
 
+const PC: &str = "-accel tcg -M q35 -m 256 -nic none -display none -serial stdio -no-reboot";
 const HALTED: &str = "The kernel has halted. You can turn the machine off.";
 
 /// An ISO that runs `commands`, and the files for one boot of it.
@@ -41,8 +43,7 @@ fn boot_and_look(more: &[&str], dump: &str) -> (Run, Vec<u8>) {
     let (iso, files) = image("help; help; help; help; frobnicate");
     let scratch = ok(tempfile::tempdir());
     let mut qemu = Command::new("qemu-system-x86_64");
-    let pc = "-accel tcg -M q35 -m 256 -nic none -display none -serial stdio -no-reboot";
-    qemu.current_dir(&scratch).args(pc.split(' ')).args(more);
+    qemu.current_dir(&scratch).args(PC.split(' ')).args(more);
     qemu.args(["-monitor", "unix:monitor,server=on,wait=off"]);
     qemu.args(["-drive", &format!("format=raw,file={iso}")]);
 
@@ -96,6 +97,35 @@ fn read_text(picture: &[u8]) -> Vec<String> {
     };
     let row = |row| (0..width / 8).map(move |column| character(8 * column, 16 * row));
     (0..height / 16).map(|y| row(y).collect()).collect()
+}
+
+/// Boots what `cargo xtask iso` writes when it is given no commands.
+fn assert_passes_selftest(firmware: &[&str]) {
+    let folder = folder();
+    let mut xtask = Command::new(xtask());
+    ok(xtask.args(["iso", "--out"]).arg(&folder).read());
+    let iso = folder.join("kpmu.iso").display().to_string();
+    let files = ok(Output::new(&folder, kernel(X86_64)));
+
+    // None of the usual machine's help: no exit device, instruction clock or NMI timers.
+    let mut qemu = Command::new("qemu-system-x86_64");
+    qemu.args(PC.split(' '))
+        .args(["-cdrom", &iso])
+        .args(firmware);
+    let run = Run::start(&Machine::new(X86_64).until(HALTED), qemu, files);
+    ok(run.check());
+    assert_contains(&run.console, "kpmu> selftest\n");
+    assert_contains(&run.console, "selftest passed: soft, clock");
+}
+
+#[test]
+fn selftest_passes_under_seabios() {
+    assert_passes_selftest(&[]);
+}
+
+#[test]
+fn selftest_passes_under_ovmf() {
+    assert_passes_selftest(&["-bios", &ovmf()]);
 }
 
 #[test]

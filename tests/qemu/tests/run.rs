@@ -2,16 +2,10 @@
 
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::LazyLock;
 use std::{env, fs};
 
 use qemu_tests::*;
-use xtask::cargo;
-
-static XTASK: LazyLock<PathBuf> = LazyLock::new(|| {
-    let mut build = cargo::host(".");
-    ok(cargo::executable(build.args(["build", "-p", "xtask"])))
-});
+use xtask::process::Checked;
 
 /// `cargo xtask run` with an output folder of its own.
 struct Xtask {
@@ -32,7 +26,7 @@ impl Xtask {
     }
 
     fn run(&self, arguments: &[&str]) -> Ran {
-        let mut xtask = Command::new(&*XTASK);
+        let mut xtask = Command::new(xtask());
         xtask.args(["run", "--out"]).arg(&self.out).args(arguments);
         xtask.env("KPMU_NO_INSTALL", "1");
         xtask.envs(self.path.iter().map(|path| ("PATH", path)));
@@ -55,6 +49,10 @@ impl Xtask {
         error.into()
     }
 
+    fn read(&self, file: &str) -> String {
+        ok(fs::read_to_string(self.out.join(file)))
+    }
+
     fn files(&self) -> Vec<String> {
         let entries = ok(fs::read_dir(&self.out));
         let names = entries.map(|entry| ok(entry).file_name().to_string_lossy().into());
@@ -62,6 +60,33 @@ impl Xtask {
         names.sort();
         names
     }
+}
+
+on_every_arch!(tour_ends_with_a_stat_table_a_flame_graph_and_perf_data);
+
+fn tour_ends_with_a_stat_table_a_flame_graph_and_perf_data(arch: Arch) {
+    let xtask = Xtask::new();
+    let ran = xtask.run(&["--arch", arch.name()]);
+    assert!(ran.succeeded);
+    assert_contains(&ran.stdout, "Performance counter stats");
+    assert!(!ran.stdout.contains("~kpmu"));
+    assert!(!ran.stderr.contains("warning"));
+    assert_contains(&xtask.read("serial.log"), "~kpmu");
+    assert_contains(&xtask.read("flame.svg"), "workload::demo");
+
+    let mut perf = Command::new("perf");
+    perf.env("HOME", &xtask.out).args(["report", "-i"]);
+    let report = ok(perf.arg(xtask.out.join("perf.data")).read());
+    assert_contains(&report, "workload::demo");
+}
+
+#[test]
+fn records_from_before_a_panic_are_converted() {
+    let xtask = Xtask::new();
+    let error = xtask.error(&["--", "record -g -e cpu-clock panic"]);
+    assert_contains(&error, "kernel panic");
+    assert_contains(&xtask.read("flame.svg"), "workload::");
+    assert!(xtask.out.join("perf.data").exists());
 }
 
 #[test]
@@ -75,8 +100,7 @@ fn run_without_a_recording_leaves_no_earlier_profile() {
     assert_contains(&ran.stdout, "kpmu> loop 10");
     let kept = ["kernel.elf", "notes.txt", "serial.log", "user.elf"];
     assert_eq!(xtask.files(), kept);
-    let log = ok(fs::read_to_string(xtask.out.join("serial.log")));
-    assert_eq!(log, ran.stdout);
+    assert_eq!(xtask.read("serial.log"), ran.stdout);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::example::Example;
 use crate::process::Checked;
 use crate::{Arch, cargo, root, setup};
 
@@ -14,7 +15,8 @@ fn host_workspaces() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn format() -> Result<()> {
-    for folder in host_workspaces().chain(["arch"]) {
+    let examples = Example::ALL.map(Example::folder);
+    for folder in host_workspaces().chain(["arch"]).chain(examples) {
         cargo::host(folder)
             .args(["fmt", "--all", "--check"])
             .run()?;
@@ -36,6 +38,10 @@ pub fn clippy() -> Result<()> {
         for package in ["kpmu", "kpmu-kernel", "kpmu-user", &arch.package()] {
             clippy.args(["--package", package]);
         }
+        clippy.args(DENY_WARNINGS).run()?;
+    }
+    for example in Example::ALL {
+        let mut clippy = cargo::bare_metal(example.folder(), "clippy", example.arch());
         clippy.args(DENY_WARNINGS).run()?;
     }
     Ok(())

@@ -1,0 +1,118 @@
+//! `cargo xtask example`: the kernels under `examples/`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, io};
+
+use anyhow::{Context, Result, bail, ensure};
+use object::read::elf::{ElfFile64, ProgramHeader};
+
+use crate::{Arch, Exit, Machine, Output, cargo, setup, status};
+
+/// The options of `example`.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The kernel to boot
+    example: Example,
+    /// The folder that gets serial.log, kernel.elf, perf.data and flame.svg
+    /// [default: target/kpmu]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+/// A kernel under `examples/`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Example {
+    /// One file, with only a timer and a serial port
+    Minimal,
+    /// ArceOS, with per-task counts and samples from the Arm PMU
+    Arceos,
+}
+
+/// Builds and boots an example, and converts what it recorded.
+pub fn run(Args { example, out }: Args) -> Result<()> {
+    setup::install(&[setup::qemu(example.arch())], &[])?;
+    let elf = example.build(&[])?;
+    let output = Output::with_elves(&Output::folder(out.as_deref()), &[&elf])?;
+    status("Booting", output.kernel().display());
+    let qemu = example.command(&output)?;
+    let outcome = example
+        .machine()
+        .start(qemu, &output.log, &mut io::stdout())?;
+    // ArceOS powers off in the same way whatever has happened.
+    if !matches!(outcome.exit, Exit::Other(status) if status.success()) {
+        outcome.check()?;
+    }
+    ensure!(outcome.record_lines > 0, "the kernel recorded nothing");
+    output.convert()
+}
+
+impl Example {
+    /// All of them.
+    pub const ALL: [Self; 2] = [Self::Minimal, Self::Arceos];
+
+    /// Its folder, from the top of the repository.
+    pub fn folder(self) -> &'static str {
+        match self {
+            Self::Minimal => "examples/minimal",
+            Self::Arceos => "examples/arceos",
+        }
+    }
+
+    /// The architecture that it is written for.
+    pub fn arch(self) -> Arch {
+        match self {
+            Self::Minimal => Arch::X86_64,
+            Self::Arceos => Arch::Aarch64,
+        }
+    }
+
+    /// Builds it for release, with `options` for cargo, and says where its ELF file is.
+    pub fn build(self, options: &[&str]) -> Result<PathBuf> {
+        setup::rust_src()?;
+        let mut build = cargo::bare_metal(self.folder(), "build", self.arch());
+        let elf = cargo::executable(build.arg("--release").args(options));
+        elf.with_context(|| format!("cannot build {}", self.folder()))
+    }
+
+    /// The machine that it expects.
+    pub fn machine(self) -> Machine {
+        let machine = Machine::new(self.arch());
+        match self {
+            Self::Minimal => machine,
+            Self::Arceos => machine.args(["-M", "gic-version=2", "-m", "128"]),
+        }
+    }
+
+    /// QEMU's command line for the kernel in `output`.
+    pub fn command(self, output: &Output) -> Result<Command> {
+        let mut image = output.kernel().to_owned();
+        if self == Self::Arceos {
+            // Its ELF file has only virtual addresses, which QEMU cannot load at.
+            image.set_extension("bin");
+            fs::write(&image, flatten(output.kernel())?)?;
+        }
+        Ok(self.machine().command_for(&image, ""))
+    }
+}
+
+/// An ELF file's memory image, as `objcopy -O binary` gives it.
+fn flatten(elf: &Path) -> Result<Vec<u8>> {
+    let bytes = fs::read(elf)?;
+    let elf = ElfFile64::<object::Endianness>::parse(&*bytes)?;
+    let endian = elf.endian();
+    let segments = elf.elf_program_headers().iter().filter(|segment| {
+        segment.p_type(endian) == object::elf::PT_LOAD && segment.p_filesz(endian) > 0
+    });
+    let base = segments.clone().map(|part| part.p_paddr(endian)).min();
+    let mut image = Vec::new();
+    for segment in segments {
+        let Ok(data) = segment.data(endian, &*bytes) else {
+            bail!("a segment lies outside the ELF file");
+        };
+        let start = (segment.p_paddr(endian) - base.unwrap_or(0)) as usize;
+        image.resize(image.len().max(start + data.len()), 0);
+        image[start..][..data.len()].copy_from_slice(data);
+    }
+    Ok(image)
+}
