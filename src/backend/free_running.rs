@@ -146,12 +146,13 @@ impl<B: Bus> Pmu for FreeRunning<B> {
         event.halt();
     }
 
-    /// A read that faults changes nothing, so the next one makes up for it.
+    /// After a read that faults the count is stale, which only a failed status can tell.
     #[inline]
-    fn read(&mut self, event: &mut Event, _: &mut Context<'_>) {
+    fn read(&mut self, event: &mut Event, cx: &mut Context<'_>) {
         if let Some(counter) = event.running_on().and(self.counter(event)) {
-            if let Ok(raw) = counter.read(&self.bus) {
-                event.update(raw, counter.width);
+            match counter.read(&self.bus) {
+                Ok(raw) => event.update(raw, counter.width),
+                Err(_) => cx.give_up(event),
             }
         }
     }

@@ -164,6 +164,16 @@ impl<B: Bus> X86<B> {
     /// Without a status register. Only a sampling counter has been loaded with a negative value.
     fn serve_wrapped(&mut self, events: &mut Table<'_>, cx: &mut Context<'_>) -> bool {
         let wrapped = self.wrapped();
+        // One that could not be read may have wrapped too, and would then claim the next NMI.
+        let unread = self.stalled & self.sampling;
+        for counter in unread.iter() {
+            if let Some(event) = events.get(self.owner(counter)) {
+                self.abandon(event, cx);
+            }
+        }
+        if !unread.is_empty() {
+            self.pmi.expect_late_nmi(cx);
+        }
         self.serve_each(wrapped, events, cx);
         !wrapped.is_empty()
     }

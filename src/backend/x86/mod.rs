@@ -207,10 +207,12 @@ impl<B: Bus> Pmu for X86<B> {
         let Some(counter) = event.running_on() else {
             return;
         };
-        if self.stalled.has(counter) {
-            self.abandon(event, cx);
-        } else if let Ok(value) = self.counters.read(counter) {
-            event.update(value, self.counters.layout.width(counter));
+        match self.counters.read(counter) {
+            Ok(value) if !self.stalled.has(counter) => {
+                event.update(value, self.counters.layout.width(counter));
+            }
+            // The count is stale, which only a failed status can tell.
+            _ => self.abandon(event, cx),
         }
     }
 
