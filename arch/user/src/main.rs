@@ -16,7 +16,7 @@ const EXIT: u64 = 0;
 const COUNT_DOWN: u64 = 1;
 
 /// The work is dealt in rounds, so that a system call is over well within a tick.
-const TURNS_PER_ROUND: u64 = 250_000;
+const TURNS_PER_ROUND: u64 = 40_000;
 
 #[unsafe(no_mangle)]
 extern "C" fn _start(turns: u64) -> ! {

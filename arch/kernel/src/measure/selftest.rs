@@ -64,10 +64,14 @@ const KNOWN: &[Known] = &[
     }),
     counts(CLOCK, "counts the time that a task runs", |_, attr| {
         let (count, elapsed) = total_and_time(attr, "split 200")?;
-        within(count, elapsed, elapsed / 10)
+        ensure!(
+            (199_000_000..=elapsed).contains(&count),
+            "{count} ns of {elapsed}"
+        );
+        Ok(())
     }),
-    samples(CLOCK, "samples once a millisecond", |_, attr| {
-        sampled_in_step(attr, 1_000_000, "split 200")
+    samples(CLOCK, "samples once a millisecond", |pmu, attr| {
+        sampled_in_step(pmu, attr, 1_000_000, "split 200")
     }),
     counts(
         Attr::hardware(Hardware::Instructions),
@@ -94,7 +98,7 @@ const KNOWN: &[Known] = &[
     samples(
         CYCLES,
         "interrupts once for each period of cycles",
-        |pmu, attr| sampled_in_step(attr, turns(pmu) / 20 + 3, &spin(pmu)),
+        |pmu, attr| sampled_in_step(pmu, attr, turns(pmu) / 20 + 3, &spin(pmu)),
     ),
 ];
 
@@ -243,12 +247,13 @@ fn sample(attr: Attr, workload: &str) -> Result<(u64, u64, u64)> {
 }
 
 /// Checks that samples come about once a period, and together stand for the whole count.
-fn sampled_in_step(attr: Attr, period: u64, workload: &str) -> Result {
+fn sampled_in_step(pmu: &Description, attr: Attr, period: u64, workload: &str) -> Result {
     let (samples, periods, count) = sample(attr.period(period), workload)?;
     let due = count / period;
-    // An emulator that loses its processor for a while delivers fewer samples, and longer ones.
+    // A virtual machine that loses its processor for a while gets fewer samples, and longer ones.
+    let least = if pmu.is_model() { due - due / 10 } else { 0 };
     ensure!(
-        samples > 1 && (due / 4..=due + due / 10 + 1).contains(&samples),
+        samples > 1 && (least..=due + due / 10 + 1).contains(&samples),
         "{samples} samples, where {due} were due"
     );
     within(periods, count, count / 2)

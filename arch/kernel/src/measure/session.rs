@@ -2,8 +2,7 @@
 
 use super::Counter;
 use crate::perf::{Action, Owner};
-use crate::sync::Lock;
-use crate::task::{self, Task, Unstarted};
+use crate::task::{Task, Unstarted};
 use crate::workload::Job;
 use crate::{Result, cpu, time};
 use alloc::sync::Arc;
@@ -18,25 +17,17 @@ pub struct Session {
     on_cpus: Vec<usize>,
     task: Arc<Task>,
     unstarted: Option<Unstarted>,
-    outcome: Arc<Lock<Result>>,
 }
 
 impl Session {
     /// Makes the workload's task.
     pub fn new(job: Job) -> Self {
-        let outcome = Arc::new(Lock::new(Ok(())));
-        let slot = outcome.clone();
-        let unstarted = task::Builder::new(job.name()).unrelated().create(move || {
-            if let Err(error) = job.run() {
-                *slot.lock() = Err(error);
-            }
-        });
+        let unstarted = job.task();
         Self {
             groups: Vec::new(),
             on_cpus: Vec::new(),
             task: unstarted.task().clone(),
             unstarted: Some(unstarted),
-            outcome,
         }
     }
 
@@ -100,7 +91,7 @@ impl Session {
         }
         self.act_on_cpus(Action::Disable)?;
         let elapsed = time::to_nanos(time::now() - start);
-        self.outcome.lock().clone().map(|()| elapsed)
+        self.task.outcome().map(|()| elapsed)
     }
 }
 

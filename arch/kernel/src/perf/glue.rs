@@ -116,7 +116,7 @@ impl<P: PmuSet + Send> Hooks for Cores<P> {
 
     #[inline(always)]
     fn tick(&self, trap: &Trap) {
-        _ = probe!(events::CLOCK_HARD, self.this(), frame(trap));
+        probe!(events::CLOCK_HARD, self.this(), frame(trap));
         self.this().tick();
     }
 
@@ -148,7 +148,7 @@ impl<P: PmuSet + Send> Hooks for Cores<P> {
 
     #[inline(always)]
     fn page_fault(&self, trap: &Trap, write: bool) {
-        _ = probe!(events::PAGE_FAULTS, self.this(), frame(trap));
+        probe!(events::PAGE_FAULTS, self.this(), frame(trap));
         match write {
             true => probe!(events::PAGE_FAULT_WRITE, self.this(), frame(trap)),
             false => probe!(events::PAGE_FAULT_READ, self.this(), frame(trap)),
@@ -157,6 +157,6 @@ impl<P: PmuSet + Send> Hooks for Cores<P> {
 
     #[inline(always)]
     fn fire(&self, event: &SoftEvent) {
-        _ = probe!(*event, self.this());
+        probe!(*event, self.this());
     }
 }

@@ -8,7 +8,7 @@ pub(crate) use scheduler::{Local, hand_over, preempt_if_due, reschedule, run_oth
 use crate::measure::recording;
 use crate::perf::{self, TaskEvents, profiler};
 use crate::sync::{self, Lock};
-use crate::{PLATFORM, cpu, time};
+use crate::{PLATFORM, Result, cpu, time};
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::ops::Range;
@@ -20,6 +20,13 @@ use stack::Stack;
 /// Stands for "no CPU" where a task names one.
 const NO_CPU: usize = usize::MAX;
 
+/// What a task runs.
+enum Body {
+    Closure(Box<dyn FnOnce() + Send>),
+    /// A plain call keeps closures' long names out of the base of every flame graph.
+    Call(fn(u64) -> Result, u64),
+}
+
 /// A thread of the kernel.
 pub struct Task {
     id: u32,
@@ -29,7 +36,8 @@ pub struct Task {
     /// Whether it runs the user program.
     is_user: AtomicBool,
     stack: Stack,
-    body: Lock<Option<Box<dyn FnOnce() + Send>>>,
+    body: Lock<Option<Body>>,
+    outcome: Lock<Result>,
     /// The only CPU that may run it, for as long as that CPU is online.
     home: AtomicUsize,
     last_cpu: AtomicUsize,
@@ -51,6 +59,7 @@ impl Task {
             is_user: AtomicBool::new(false),
             stack: Stack::new(begin),
             body: Lock::new(None),
+            outcome: Lock::new(Ok(())),
             home: AtomicUsize::new(NO_CPU),
             last_cpu: AtomicUsize::new(NO_CPU),
             on_cpu: AtomicBool::new(false),
@@ -96,6 +105,11 @@ impl Task {
     /// Whether it has ended, and left its CPU.
     pub fn has_exited(&self) -> bool {
         self.exited.load(Acquire)
+    }
+
+    /// What its function returned, if it has ended.
+    pub fn outcome(&self) -> Result {
+        self.outcome.lock().clone()
     }
 
     /// Declares its end, from the next task on its CPU.
@@ -169,10 +183,19 @@ impl Builder {
 
     /// Makes the task, so that events can be opened on it before it runs.
     pub fn create(self, body: impl FnOnce() + Send + 'static) -> Unstarted {
+        self.build(Body::Closure(Box::new(body)))
+    }
+
+    /// The same for a call of a function, whose result becomes the task's [`Task::outcome`].
+    pub fn call(self, function: fn(u64) -> Result, argument: u64) -> Unstarted {
+        self.build(Body::Call(function, argument))
+    }
+
+    fn build(self, body: Body) -> Unstarted {
         static NEXT_ID: AtomicU32 = AtomicU32::new(1);
         let task = Arc::new(Task::new(NEXT_ID.fetch_add(1, Relaxed), self.name));
         task.home.store(self.home, Relaxed);
-        *task.body.lock() = Some(Box::new(body));
+        *task.body.lock() = Some(body);
         task.set_user(self.is_user);
         recording::introduce(&task);
         if self.inherits {
@@ -213,8 +236,14 @@ extern "C" fn begin() -> ! {
     PLATFORM.follow_task(true);
     // SAFETY: the switch that started this task masked them.
     unsafe { PLATFORM.unmask_interrupts() };
-    if let Some(body) = body {
-        body();
+    match body {
+        Some(Body::Closure(closure)) => closure(),
+        Some(Body::Call(function, argument)) => {
+            if let Err(error) = function(argument) {
+                *current().outcome.lock() = Err(error);
+            }
+        }
+        None => unreachable!("a task began twice"),
     }
     exit()
 }

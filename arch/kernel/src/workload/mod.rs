@@ -169,9 +169,10 @@ impl Job {
         Ok(Self { workload, argument })
     }
 
-    /// The workload's name.
-    pub fn name(self) -> &'static str {
-        self.workload.name
+    /// Makes a task for it, named after the workload, that inherits no events.
+    pub fn task(self) -> task::Unstarted {
+        let builder = task::Builder::new(self.workload.name).unrelated();
+        builder.call(self.workload.run, self.argument)
     }
 
     /// Runs it in the calling task.

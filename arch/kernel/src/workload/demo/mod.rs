@@ -16,14 +16,16 @@ use crate::{Result, task, time};
 pub(super) fn demo(millis: u64) -> Result {
     let end = time::after_millis(millis);
     let area = Area::new()?;
+    let start = |name, worker| task::Builder::new(name).call(worker, end).start();
     let workers = [
-        task::spawn("net-rx", move || repeat_until(end, 1, network::net_poll)),
-        task::spawn("disk-io", move || repeat_until(end, 2, disk::disk_flush)),
-        task::spawn("file-server", move || {
-            repeat_until(end, 3, cache::serve_request)
-        }),
+        start("net-rx", net_worker),
+        start("disk-io", disk_worker),
+        start("file-server", file_worker),
     ];
-    repeat_until(end, 4, |random| memory::reclaim_pages(&area, random));
+    let mut random = Random::new(0);
+    while time::now() < end {
+        memory::reclaim_pages(&area, &mut random);
+    }
     for worker in workers {
         worker.join();
     }
@@ -31,13 +33,22 @@ pub(super) fn demo(millis: u64) -> Result {
     Ok(())
 }
 
-#[inline(always)]
-fn repeat_until(end: u64, seed: u64, mut work: impl FnMut(&mut Random)) {
-    let mut random = Random::new(seed);
-    loop {
-        work(&mut random);
-        if time::now() >= end {
-            break;
+/// Defines a task's function, which repeats its work until a deadline.
+macro_rules! worker {
+    ($name:ident, $work:path, $seed:literal) => {
+        #[unsafe(no_mangle)]
+        fn $name(end: u64) -> Result {
+            let mut random = Random::new($seed);
+            loop {
+                $work(&mut random);
+                if time::now() >= end {
+                    return Ok(());
+                }
+            }
         }
-    }
+    };
 }
+
+worker!(net_worker, network::net_poll, 1);
+worker!(disk_worker, disk::disk_flush, 2);
+worker!(file_worker, cache::serve_request, 3);
