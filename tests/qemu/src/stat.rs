@@ -18,8 +18,14 @@ pub struct Stat {
 }
 
 impl Stat {
-    /// The event's own commas are not quoted, so the later fields count from the end.
+    /// A table with a model in it has one more column, which says `model` or is empty.
     pub(crate) fn parse(line: &str) -> Option<Self> {
+        let short = || line.strip_suffix(",model").or(line.strip_suffix(','));
+        Self::parse_perf(line).or_else(|| Self::parse_perf(short()?))
+    }
+
+    /// The event's own commas are not quoted, so the later fields count from the end.
+    fn parse_perf(line: &str) -> Option<Self> {
         let fields: Vec<_> = line.split(',').collect();
         let [value, unit, event @ .., ns, percent, metric, metric_unit] = &fields[..] else {
             return None;
