@@ -77,6 +77,10 @@ impl<B: Bus> Counters<B> {
 
     fn clear_bits(&self, msr: u32, bits: u64) -> Result<u64, Error> {
         let old = self.bus.read_msr(msr)?;
+        // Each has reserved bits, so this is no reading, and to write it back would fault.
+        if old == u64::MAX {
+            return Err(Error::Fault);
+        }
         if old & bits != 0 {
             self.bus.write_msr(msr, old & !bits)?;
         }

@@ -1,0 +1,11 @@
+//! The Intel and AMD core counters, through the real core, on the model.
+
+mod accesses;
+mod amd;
+mod counting;
+mod events;
+mod faults;
+mod interrupts;
+mod placement;
+mod probing;
+mod rig;
