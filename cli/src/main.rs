@@ -10,6 +10,7 @@ mod input;
 mod log;
 mod output;
 mod perf;
+mod probe;
 mod profile;
 mod record;
 mod report;
@@ -45,6 +46,8 @@ enum Command {
     Record(record::Args),
     /// Show how an event string parses, for a Skylake `cpu` PMU
     Explain(explain::Args),
+    /// Show what kpmu offers on the CPU in a `cpuid -r` dump
+    Probe(probe::Args),
 }
 
 fn run(cli: Cli) -> Result<()> {
@@ -55,6 +58,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Diff(args) => diff::run(args),
         Command::Record(args) => record::run(args),
         Command::Explain(args) => explain::run(args),
+        Command::Probe(args) => probe::run(args),
     }
 }
 
