@@ -2,6 +2,7 @@
 
 mod accesses;
 mod amd;
+mod conformance;
 mod counting;
 mod events;
 mod faults;
