@@ -25,7 +25,11 @@ mod trap;
 use kpmu_kernel::{Extension, println};
 
 /// What this port adds to the shell.
-const EXTENSIONS: &[&Extension] = &[&pmus::gpu::EXTENSION, &pmus::tile::EXTENSION];
+const EXTENSIONS: &[&Extension] = &[
+    &pmus::gpu::EXTENSION,
+    &pmus::tile::EXTENSION,
+    &pmus::x86::EXTENSION,
+];
 
 /// Sets up the boot CPU and the machine. The boot protocol's entry point ends here.
 fn main(boot: &boot::BootInfo) -> ! {

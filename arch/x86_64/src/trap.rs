@@ -177,7 +177,6 @@ fn pmu_nmi(trap: &Trap) {
 }
 
 /// Says whether real hardware has a PMU that interrupts, which each NMI must then ask.
-#[allow(dead_code)]
 pub fn expect_pmu_nmis(expected: bool) {
     HAS_PMU_NMIS.store(expected, Relaxed);
 }

@@ -171,7 +171,8 @@ pub extern "C" fn debug_trap(frame: &mut Frame) {
         }
         raise_nmi(&trap);
     }
-    if !wants_steps() {
+    // With interrupts masked, kpmu may have paused the counters, and will soon resume them.
+    if frame.rflags & RFlags::INTERRUPT_FLAG.bits() != 0 && !wants_steps() {
         frame.rflags &= !RFlags::TRAP_FLAG.bits();
     }
 }

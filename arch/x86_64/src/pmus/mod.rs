@@ -1,13 +1,21 @@
 //! The backends of a PC.
 
+mod bus;
 pub mod gpu;
 pub mod tile;
+pub mod x86;
 
 use kpmu::{Error, Socket};
 use kpmu_kernel::perf::{self, Clock, Core, Cores, Soft};
 
 /// They are paused in this order, and resumed in reverse.
-pub type Pmus = (Soft, Clock, Socket<tile::Pmu>, Socket<gpu::Pmu>);
+pub type Pmus = (
+    Soft,
+    Clock,
+    Socket<x86::Pmu>,
+    Socket<tile::Pmu>,
+    Socket<gpu::Pmu>,
+);
 
 pub static CORES: Cores<Pmus> = Cores::new(new_pmus, probe);
 
@@ -15,9 +23,14 @@ fn new_pmus() -> Pmus {
     (
         perf::soft(),
         perf::clock(),
+        Socket::new("cpu"),
         Socket::new("tile"),
         Socket::new("i915"),
     )
+}
+
+fn cpu(pmus: &mut Pmus) -> &mut Socket<x86::Pmu> {
+    &mut pmus.2
 }
 
 fn tile(pmus: &mut Pmus) -> &mut Socket<tile::Pmu> {
@@ -32,6 +45,7 @@ fn i915(pmus: &mut Pmus) -> &mut Socket<gpu::Pmu> {
 
 /// Plugs in what the calling CPU really has.
 fn probe(core: &Core<Pmus>) -> Result<(), Error> {
+    x86::probe(core)?;
     tile::probe(core)?;
     gpu::probe(core)
 }
