@@ -31,11 +31,12 @@ fn model_counts_the_instructions_and_branches_of_a_loop() {
 }
 
 #[test]
-fn kernel_and_user_instructions_add_up_across_tasks() {
-    let run =
-        X86_64.run("model x86; stat -x, -e {instructions,instructions:k,instructions:u} tasks 20");
+fn kernel_and_user_instructions_are_told_apart_and_add_up() {
+    let run = X86_64
+        .run("model x86; stat -x, -e {instructions,instructions:k,instructions:u} user 20000");
     let [all, kernel, user] = ["", ":k", ":u"].map(|it| run.count(&format!("instructions{it}")));
-    assert!(kernel > 0.0);
+    assert_within_percent(user, 120_000.0, 1.0);
+    assert!(kernel >= 40_000.0);
     assert_eq!(kernel + user, all);
 }
 
