@@ -22,6 +22,7 @@
 
 extern crate alloc;
 
+mod bench;
 pub mod console;
 pub mod cpu;
 mod error;

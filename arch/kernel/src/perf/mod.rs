@@ -11,6 +11,7 @@ pub use control::{Action, Control, Owner};
 pub(crate) use glue::new_task_events;
 pub use glue::{Core, Kernel, RING_WORDS, TaskEvents};
 
+use crate::bench::Bench;
 use crate::task::Task;
 use crate::trap::Trap;
 use crate::{PLATFORM, cpu};
@@ -67,7 +68,7 @@ pub trait Hooks: Sync {
 }
 
 /// What a port's [`Cores`] is to the portable code.
-pub trait Profiler: Hooks + Control {}
+pub trait Profiler: Hooks + Control + Bench {}
 
 impl<P: PmuSet + Send> Profiler for Cores<P> {}
 

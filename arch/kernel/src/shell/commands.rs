@@ -38,6 +38,12 @@ pub(super) const BUILT_IN: &[Command] = &[
         run: measure::stress::command,
     },
     Command {
+        name: "bench",
+        usage: "[--tasks N] [ROW]",
+        help: "what kpmu costs, in instructions",
+        run: crate::bench::command,
+    },
+    Command {
         name: "tour",
         usage: "",
         help: "list, a stat on every backend, and a record of demo",

@@ -1,0 +1,126 @@
+//! The rows that time a call, or what kpmu adds to one.
+
+use super::stopwatch::{REPEATS, cost};
+use super::{INSTRUCTIONS, PAGE_FAULTS, Rig};
+use crate::paging::Area;
+use crate::perf::events::WORKLOAD_STEP;
+use crate::{Result, cpu, ensure, sync, task};
+use alloc::sync::Arc;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use kpmu::{Attr, Options, PmuSet, Privilege, probe};
+
+const ONE: &[Attr] = &[INSTRUCTIONS];
+const FOUR: &[Attr] = &[INSTRUCTIONS; 4];
+
+/// A yield to a task that yields straight back: two switches.
+fn round_trip() -> u64 {
+    let is_done = Arc::new(AtomicBool::new(false));
+    let peer = task::Builder::new("peer")
+        .unrelated()
+        .on_cpu(cpu::this().id());
+    let peer = peer.spawn({
+        let is_done = is_done.clone();
+        move || {
+            while !is_done.load(Relaxed) {
+                task::yield_now();
+            }
+        }
+    });
+    let cost = cost(task::yield_now);
+    is_done.store(true, Relaxed);
+    peer.join();
+    cost
+}
+
+/// Times a call that must succeed. The check is part of the cost, as it is of any real use.
+#[inline(always)]
+fn checked<T>(mut call: impl FnMut() -> core::result::Result<T, kpmu::Error>) -> Result<u64> {
+    let mut failure = None;
+    let cost = cost(
+        #[inline(always)]
+        || call().map_err(|error| failure = Some(error)).ok(),
+    );
+    failure.map_or(Ok(cost), |error| Err(error.into()))
+}
+
+impl<P: PmuSet + Send> Rig<'_, P> {
+    pub(super) fn counter_calls(&self) -> Result {
+        let (cores, task) = (self.cores, &self.task.events);
+        let events = || cores.this().events_of(task);
+        let read = |groups| self.with(groups, |open| checked(|| events().count(open[0])));
+        self.row("read_1", || read(&[ONE]))?;
+        self.row("read_1_of_60", || read(&[ONE; 60]))?;
+        self.row("read_group_4", || {
+            let mut counts = [0; 4];
+            self.with(&[FOUR], |open| {
+                checked(|| events().read_group(open[0], &mut counts))
+            })
+        })?;
+        self.row("read_direct", || {
+            self.with(&[ONE], |open| {
+                let reader = events().reader(open[0])?;
+                checked(|| reader.count())
+            })
+        })?;
+        self.row("disable_enable", || {
+            self.with(&[ONE], |open| {
+                checked(|| {
+                    events()
+                        .disable(open[0])
+                        .and_then(|()| events().enable(open[0]))
+                })
+            })
+        })?;
+
+        let switch = |groups: &[&[Attr]]| {
+            let plain = round_trip();
+            self.with(groups, |open| {
+                let extra = round_trip() - plain;
+                ensure!(self.count(open[0])? != 0, "the event did not count");
+                Ok(extra)
+            })
+        };
+        self.row("switch_out_in_extra_1", || switch(&[ONE]))?;
+        self.row("switch_out_in_extra_4", || switch(&[ONE; 4]))?;
+        self.row("switch_out_in_extra_group_4", || switch(&[FOUR]))?;
+        self.row("switch_out_in_extra_6", || switch(&[ONE; 6]))?;
+        self.row("switch_out_in_extra_60", || switch(&[ONE; 60]))?;
+
+        let disabled = INSTRUCTIONS.with(Options::DISABLED);
+        let open_close = |attr| {
+            let call = || events().close(events().open(&attr, Privilege::Kernel)?);
+            self.with(&[&[disabled]], |_| checked(call))
+        };
+        self.row("open_close_disabled", || open_close(disabled))?;
+        self.row("open_close_enabled", || open_close(INSTRUCTIONS))
+    }
+
+    pub(super) fn soft_calls(&self) -> Result {
+        let area = Area::new()?;
+        let fault = || cost(|| area.fault_once());
+        let extra = |attr| {
+            let plain = fault();
+            self.with(&[&[attr]], |open| {
+                let extra = fault() - plain;
+                ensure!(
+                    self.count(open[0])? == REPEATS as u64,
+                    "faults were miscounted"
+                );
+                Ok(extra)
+            })
+        };
+        self.row("page_fault_count_extra", || extra(PAGE_FAULTS))?;
+        self.row("page_fault_sample_extra", || {
+            let extra = extra(PAGE_FAULTS.period(1))?;
+            ensure!(self.samples(0)? == REPEATS, "faults went unsampled");
+            Ok(extra)
+        })?;
+        self.row("probe_unarmed", || {
+            Ok(cost(|| _ = probe!(WORKLOAD_STEP, self.cores.this())))
+        })?;
+        self.row("switch_out_in_idle", || {
+            let (_masked, core, task) = (sync::mask(), self.cores.this(), &self.task.events);
+            checked(move || core.switch_out(task).and_then(|()| core.switch_in(task)))
+        })
+    }
+}
