@@ -11,6 +11,8 @@ pub(crate) struct Timeline {
     pub(crate) offset: u64,
     /// Ticks per second, or 0 until the kernel declares it.
     pub(crate) rate: u64,
+    /// Whether `now` has been read in this call.
+    pub(crate) is_fresh: bool,
 }
 
 impl Timeline {
@@ -19,6 +21,7 @@ impl Timeline {
             now: 0,
             offset: 0,
             rate: 0,
+            is_fresh: false,
         }
     }
 

@@ -217,9 +217,9 @@ fn samples_that_collide_are_reported_lost() {
 }
 
 #[test]
-fn jittered_delays_vary_within_an_eighth() {
+fn jittered_delays_vary_by_half_a_period() {
     let profiler = profiler::<0>(0, 0);
     let delays: Vec<_> = (0..100).map(|_| profiler.jitter(8000)).collect();
-    assert!(delays.iter().all(|delay| (7000..=9000).contains(delay)));
-    assert!(delays.iter().any(|&delay| delay < 7500) && delays.iter().any(|&delay| delay > 8500));
+    assert!(delays.iter().all(|delay| (4000..=12_000).contains(delay)));
+    assert!(delays.iter().any(|&delay| delay < 5000) && delays.iter().any(|&delay| delay > 11_000));
 }

@@ -1,8 +1,8 @@
 //! The clock PMU: `cpu-clock` and `task-clock`.
 //!
 //! Both count nanoseconds while they run, and take their samples when the kernel's profiling
-//! timer calls [`Cpu::sample`](crate::Cpu::sample). Periods vary by an eighth either way, so that
-//! they cannot fall into step with a loop, and are at least 10 µs.
+//! timer calls [`Cpu::sample`](crate::Cpu::sample). Periods vary by half either way, so that
+//! they cannot fall into step with a loop, and are at least 10 µs on average.
 
 use crate::pmu::{
     Capabilities, Context, Description, Encoding, Event, Flags, Index, MAX_PERIOD, Period, Pmu,
@@ -189,7 +189,7 @@ impl<T: Timer> Pmu for Clock<T> {
         if let Some(sampler) = event.to_start() {
             event.start_at(cx.now());
             if sampler != NO_SAMPLER {
-                self.start_sampling(sampler, event, cx);
+                self.start_sampling(sampler, event, &mut cx.lend());
             }
         }
         Ok(())

@@ -10,6 +10,7 @@ use crate::{Exclude, Frame, Host, Mode};
 
 /// The part of a CPU's state that any context may touch.
 #[derive(Debug)]
+#[repr(C)]
 pub(crate) struct Shared {
     pub(crate) cpu: u32,
     /// Below, the running task, or 0 between tasks. Above, the mark of the direct readers that
@@ -94,7 +95,7 @@ impl<H: Host> ReadClock for H {
 pub struct Context<'a> {
     pub(crate) local: &'a mut Local,
     pub(crate) shared: &'a Shared,
-    /// The clock, until it has been read.
+    /// The clock, unless the call began by reading it.
     clock: Option<&'a dyn ReadClock>,
     pub(crate) frame: Option<&'a Frame<'a>>,
     /// For an interrupt that had to wait: the task that it hit.
@@ -103,8 +104,9 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     /// A context that reads the clock if it is asked for the time.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(local: &'a mut Local, shared: &'a Shared, host: &'a impl Host) -> Self {
+        local.time.is_fresh = false;
         Self {
             local,
             shared,
@@ -115,7 +117,7 @@ impl<'a> Context<'a> {
     }
 
     /// A context for a call that needs the time in any case.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn at(local: &'a mut Local, shared: &'a Shared, ticks: u64) -> Self {
         local.time.advance(ticks);
         Self {
@@ -127,28 +129,54 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// The same context, for a callee that is not inlined. Handing that a copy lets the original
+    /// stay in registers, and only the paths that make such a call pay for it.
+    #[inline(always)]
+    pub(crate) fn lend(&mut self) -> Context<'_> {
+        Context {
+            local: self.local,
+            ..*self
+        }
+    }
+
+    /// The same, for a callee that has no use for the frame.
+    #[inline(always)]
+    pub(crate) fn lend_frameless(&mut self) -> Context<'_> {
+        Context {
+            frame: None,
+            ..self.lend()
+        }
+    }
+
     /// The time of this call in the kernel's ticks. It never runs backwards.
-    #[inline]
+    #[inline(always)]
     pub fn now(&mut self) -> u64 {
-        match self.clock.take() {
-            Some(clock) => self.local.time.advance(clock.ticks()),
-            None => self.local.time.now,
+        let time = &mut self.local.time;
+        match self.clock {
+            Some(clock) if !time.is_fresh => {
+                time.is_fresh = true;
+                time.advance(clock.ticks())
+            }
+            _ => time.now,
         }
     }
 
     /// Ticks per second, if the kernel has declared it.
+    #[inline]
     #[must_use]
     pub fn clock_rate(&self) -> Option<u64> {
         Some(self.local.time.rate).filter(|&rate| rate != 0)
     }
 
     /// `ticks` in nanoseconds, rounded down. It is 0 until the rate is declared.
+    #[inline]
     #[must_use]
     pub fn to_nanos(&self, ticks: u64) -> u64 {
         scale(ticks, NANOS_PER_SECOND, self.local.time.rate)
     }
 
     /// `nanos` in ticks, rounded down. It is 0 until the rate is declared.
+    #[inline]
     #[must_use]
     pub fn to_ticks(&self, nanos: u64) -> u64 {
         scale(nanos, self.local.time.rate, NANOS_PER_SECOND)
@@ -184,9 +212,9 @@ impl<'a> Context<'a> {
     pub fn sample(&mut self, event: &mut Event) {
         if event.is_due() {
             self.take_sample(event);
-            event.budget = event.budget.saturating_sub(1);
-            if event.budget == 0 {
-                self.throttle(event);
+            match event.budget {
+                0 | 1 => self.lend_frameless().throttle(event),
+                _ => event.budget -= 1,
             }
         }
     }
@@ -206,6 +234,7 @@ impl<'a> Context<'a> {
     }
 
     /// Has the core disable an event that the backend has had to stop, and its group.
+    #[inline]
     pub fn give_up(&mut self, event: &mut Event) {
         event.flags |= Flags::FAILED;
         self.local.has_failure = true;
@@ -225,7 +254,7 @@ impl<'a> Context<'a> {
         let weight = self.next_period(event);
         match self.frame {
             Some(frame) if !excludes(event, frame.mode) => self.record(event, weight, frame),
-            _ => self.record_frameless(event, weight),
+            _ => self.lend_frameless().record_frameless(event, weight),
         }
     }
 
@@ -273,13 +302,13 @@ impl<'a> Context<'a> {
         let mut next = event.period.nominal;
         if event.flags.contains(Flags::JITTERED) {
             if event.frequency != 0 {
-                self.steer(event);
+                self.lend_frameless().steer(event);
             }
             next = self.local.jitter.vary(event.period.nominal);
         }
         match event.period.advance(event.count, next) {
-            0 => weight,
-            missed => self.account_for(missed, event, weight),
+            None => weight,
+            Some(missed) => self.lend_frameless().account_for(missed, event, weight),
         }
     }
 

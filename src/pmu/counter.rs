@@ -109,12 +109,16 @@ impl Period {
     /// An overshoot shortens the new period, so that samples do not drift. One of a whole
     /// period or more is written off instead, and returned.
     #[inline]
-    pub(crate) fn advance(&mut self, count: u64, next: u64) -> u64 {
+    pub(crate) fn advance(&mut self, count: u64, next: u64) -> Option<u64> {
         let overshoot = count.wrapping_sub(self.due);
-        let missed = if overshoot < next { 0 } else { overshoot };
-        self.due = self.due.wrapping_add(missed).wrapping_add(next);
         self.current = next;
-        missed
+        if overshoot < next {
+            self.due = self.due.wrapping_add(next);
+            None
+        } else {
+            self.due = count.wrapping_add(next);
+            Some(overshoot)
+        }
     }
 
     /// Cuts the period in progress so that at most `left` events remain of it.
@@ -147,15 +151,15 @@ impl Jitter {
         Self((seed as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1)
     }
 
-    /// A length within an eighth of `period`, whose mean is `period`.
+    /// A length within half of `period`, whose mean is `period`. A narrower spread would take
+    /// many samples to drift across a loop that lasts a period or two.
     #[inline]
     pub(crate) fn vary(&mut self, period: u64) -> u64 {
         // Marsaglia's xorshift with two shifts, which has the full period.
         self.0 ^= self.0 << 7;
         self.0 ^= self.0 >> 9;
-        let eighth = period / 8;
-        let offset = (u128::from(self.0) * u128::from(2 * eighth + 1)) >> 64;
-        period - eighth + offset as u64
+        let offset = (u128::from(self.0) * u128::from(period | 1)) >> 64;
+        period - period / 2 + offset as u64
     }
 }
 
@@ -202,7 +206,7 @@ mod tests {
             [(0, 1000, 0), (7, 993, 0), (999, 1, 0), (1000, 1000, 1000)]
         {
             let mut period = Period::starting_at(0, 1000);
-            assert_eq!(period.advance(1000 + overshoot, 1000), missed);
+            assert_eq!(period.advance(1000 + overshoot, 1000).unwrap_or(0), missed);
             assert_eq!(period.left(1000 + overshoot), left);
         }
     }
@@ -226,15 +230,15 @@ mod tests {
     }
 
     #[test]
-    fn jitter_spreads_an_eighth_each_way_and_keeps_the_mean() {
+    fn jitter_spreads_half_a_period_each_way_and_keeps_the_mean() {
         let mut jitter = Jitter::new(0);
         let (mut least, mut most, mut sum) = (u64::MAX, 0, 0);
         for _ in 0..100_000 {
             let period = jitter.vary(800);
             (least, most, sum) = (least.min(period), most.max(period), sum + period);
         }
-        assert_eq!((least, most), (700, 900));
-        assert!(sum.abs_diff(80_000_000) < 80_000, "{sum}");
+        assert_eq!((least, most), (400, 1200));
+        assert!(sum.abs_diff(80_000_000) < 240_000, "{sum}");
         assert_eq!(jitter.vary(1), 1);
     }
 }

@@ -116,6 +116,7 @@ impl Event {
     ///
     /// # Errors
     /// [`Error::Invalid`] if the period or frequency is 0, or the period is above 2^62.
+    #[inline]
     pub fn new(request: &Request<'_>, index: Index) -> Result<Self, Error> {
         let attr = request.attr;
         let mut event = Self {
@@ -343,7 +344,7 @@ impl Event {
     pub fn stop_at(&mut self, raw: u64, width: Width, cx: &mut Context<'_>) {
         self.update(raw, width);
         if self.is_due() {
-            cx.sample_late(self);
+            cx.lend_frameless().sample_late(self);
         }
         self.halt();
     }

@@ -43,6 +43,23 @@ impl Stack {
             high: range.end,
         }
     }
+
+    /// The caller's own stack, from its frame up to `top`.
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new). The caller must have a frame pointer, and run on the stack that
+    /// ends at `top`.
+    #[inline(always)]
+    #[must_use]
+    pub unsafe fn up_to(top: usize) -> Self {
+        match super::registers::pc_and_fp().1 {
+            0 => Self::NONE,
+            fp => Self {
+                low: fp.wrapping_sub(RECORD_BELOW_POINTER),
+                high: top,
+            },
+        }
+    }
 }
 
 /// Where a CPU was when it was interrupted. Only the address and the mode are needed.
@@ -206,18 +223,20 @@ fn fill<T>(slots: &[T], mut from: impl Iterator<Item = usize>, store: impl Fn(&T
 #[derive(Clone)]
 struct Walk {
     record: usize,
-    /// The lowest and the highest address that the next record may have.
-    lowest: usize,
-    highest: usize,
+    /// The highest address that a record can have.
+    top: usize,
+    /// The next record must be fewer words than this below `top`.
+    reach: usize,
 }
 
 impl Walk {
     #[inline(always)]
     fn new(fp: usize, stack: Stack) -> Self {
+        let top = (stack.high & !(WORD - 1)).saturating_sub(2 * WORD);
         Self {
             record: fp.wrapping_sub(RECORD_BELOW_POINTER),
-            lowest: stack.low.max(1),
-            highest: stack.high.saturating_sub(2 * WORD),
+            top,
+            reach: (top.checked_sub(stack.low.max(1))).map_or(0, |bytes| bytes / WORD + 1),
         }
     }
 
@@ -240,14 +259,17 @@ impl Iterator for Walk {
     #[inline(always)]
     fn next(&mut self) -> Option<usize> {
         let at = self.record;
-        if at < self.lowest || at > self.highest || at % WORD != 0 {
+        // One comparison makes all the checks. An address above the top wraps to beyond the
+        // bottom, and the low bits of an unaligned one are rotated to the high end.
+        let below_top = self.top.wrapping_sub(at).rotate_right(WORD.ilog2());
+        if below_top >= self.reach {
             return None;
         }
         let record = core::ptr::with_exposed_provenance::<usize>(at);
         // SAFETY: both words are aligned and inside a range that `Stack::new` was promised is
         // readable. The reads are volatile because the words belong to no Rust object.
         let (fp, address) = unsafe { (record.read_volatile(), record.add(1).read_volatile()) };
-        self.lowest = at + 1;
+        self.reach = below_top;
         self.record = fp.wrapping_sub(RECORD_BELOW_POINTER);
         (address != 0).then_some(address)
     }

@@ -22,14 +22,16 @@ use crate::{Error, Host};
 /// Besides its own errors, any call can give [`Error::Elsewhere`] on the wrong CPU, if
 /// [`Host::cpu`] tells, and [`Error::Reentered`] from an NMI or a callback that has interrupted
 /// another call. It has then changed nothing.
-#[repr(align(128))] // CPUs must not share a cache line, or a pair that is fetched together.
+// CPUs must not share a cache line, or a pair that is fetched together. The slots come last, so
+// that all else is within reach of a short offset.
+#[repr(C, align(128))]
 pub struct Cpu<H, P, const N: usize = 16, S = &'static mut Slots> {
-    pub(super) gate: Gate<State<P, N, S>>,
     pub(super) shared: Shared,
-    pub(super) marks: Marks,
     /// While this is false no call touches the hardware, so any CPU may make one.
     pub(super) is_online: AtomicBool,
     pub(super) host: H,
+    pub(super) gate: Gate<State<P, N, S>>,
+    pub(super) marks: Marks,
 }
 
 /// Where a CPU is in its life.
@@ -41,17 +43,18 @@ pub(super) enum Life {
 }
 
 /// What lies behind the gate.
+#[repr(C)]
 pub(super) struct State<P, const N: usize, S> {
-    pub(super) pmus: P,
     pub(super) local: Local,
-    pub(super) pace: Pace,
-    pub(super) life: Life,
-    pub(super) own: Slots<[Event; N]>,
     /// The slots of the running task, on loan, and its id.
     pub(super) guest: Option<S>,
     pub(super) guest_id: u32,
+    pub(super) life: Life,
+    pub(super) pmus: P,
+    pub(super) pace: Pace,
     /// Stands in for the slots of a task that has none.
     pub(super) nobody: Slots<[Event; 0]>,
+    pub(super) own: Slots<[Event; N]>,
 }
 
 impl<P, const N: usize, S: DerefMut<Target = Slots>> State<P, N, S> {

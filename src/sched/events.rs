@@ -6,7 +6,7 @@ use super::cpu::State;
 use super::place::{Core, Side};
 use super::slots::bit;
 use super::{Cpu, Handle, PmuSet, Reading, Slots, Status, Task};
-use crate::pmu::{Event, Flags, MAX_PERIOD, Period};
+use crate::pmu::{Context, Event, Flags, Local, MAX_PERIOD, Period};
 use crate::{Attr, Error, Host, Privilege, Sampling};
 
 /// The events of one CPU, or of one task as seen from a CPU.
@@ -71,7 +71,10 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
     /// enough free slots in a row; [`Error::RingFull`] if a sampling event cannot be described;
     /// [`Error::Offline`]. Nothing has then changed.
     pub fn open_group(&self, attrs: &[Attr<'_>], privilege: Privilege) -> Result<Handle, Error> {
-        let (slot, id) = self.with(|core, side| core.open(side, attrs, privilege))?;
+        let (slot, id) = self.with(
+            #[inline(always)]
+            |core, side| core.open(side, attrs, privilege),
+        )?;
         Ok(Handle {
             id,
             cpu: self.cpu.id(),
@@ -87,10 +90,14 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
     /// # Errors
     /// Those of [any method](Self#errors).
     pub fn close(&self, handle: Handle) -> Result<(), Error> {
-        self.with_group(handle, |core, side, slot| {
-            core.close(side, slot);
-            Ok(())
-        })
+        self.with_group(
+            handle,
+            #[inline(always)]
+            |core, side, slot| {
+                core.close(side, slot);
+                Ok(())
+            },
+        )
     }
 
     /// Lets a group count.
@@ -99,7 +106,11 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
     /// What keeps it from ever running, such as [`Error::NoCounter`] if it is pinned. Its status
     /// is then [`Status::Failed`].
     pub fn enable(&self, handle: Handle) -> Result<(), Error> {
-        self.with_group(handle, |core, side, slot| core.enable(side, slot))
+        self.with_group(
+            handle,
+            #[inline(always)]
+            |core, side, slot| core.enable(side, slot),
+        )
     }
 
     /// Stops a group. It keeps its counts, and what is left of its periods.
@@ -107,10 +118,14 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
     /// # Errors
     /// Those of [any method](Self#errors).
     pub fn disable(&self, handle: Handle) -> Result<(), Error> {
-        self.with_group(handle, |core, side, slot| {
-            core.disable(side, slot);
-            Ok(())
-        })
+        self.with_group(
+            handle,
+            #[inline(always)]
+            |core, side, slot| {
+                core.disable(side, slot);
+                Ok(())
+            },
+        )
     }
 
     /// An event's count, unscaled. This is the cheapest read, as it leaves the clock alone.
@@ -118,10 +133,19 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
     /// # Errors
     /// Those of [any method](Self#errors).
     pub fn count(&self, handle: Handle) -> Result<u64, Error> {
-        self.with_group(
-            handle,
+        self.cpu.call(
             #[inline(always)]
-            |core, side, slot| core.count(side, slot + handle.member),
+            |state| {
+                self.within(
+                    state,
+                    self.cpu.context(),
+                    #[inline(always)]
+                    |core, side| {
+                        let slot = self.find(core.sides.of(side), handle)?;
+                        core.count(side, slot + handle.member)
+                    },
+                )
+            },
         )
     }
 
@@ -238,14 +262,21 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
         self.with(
             #[inline(always)]
             |core, side| {
-                let slots = core.sides.of(side);
-                let slot = match slots.event(handle.slot) {
-                    Some(leader) if leader.id == handle.id => handle.slot,
-                    _ => find_moved(slots, handle, self.cpu.id())?,
-                };
-                body(core, side, slot % 64)
+                let slot = self.find(core.sides.of(side), handle)?;
+                body(core, side, slot)
             },
         )
+    }
+
+    #[inline(always)]
+    fn find(&self, slots: &mut Slots, handle: Handle) -> Result<u8, Error> {
+        match slots.event(handle.slot) {
+            Some(leader) if leader.id == handle.id => Ok(handle.slot),
+            _ => slots.find(handle.id).ok_or_else(|| match handle.cpu {
+                cpu if cpu != self.cpu.id() && !handle.is_of_task => Error::Elsewhere { cpu },
+                _ => Error::Closed,
+            }),
+        }
     }
 
     #[inline(always)]
@@ -255,15 +286,16 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
     ) -> Result<R, Error> {
         self.cpu.call(
             #[inline(always)]
-            |state| self.within(state, body),
+            |state| self.within(state, self.cpu.context_now(), body),
         )
     }
 
     /// Runs `body` with these events on the side that it is given.
     #[inline(always)]
-    pub(super) fn within<R>(
+    pub(super) fn within<'s, R>(
         &self,
-        state: &mut State<P, N, S>,
+        state: &'s mut State<P, N, S>,
+        context: impl FnOnce(&'s mut Local) -> Context<'s>,
         body: impl FnOnce(&mut Core<'_, P>, Side) -> Result<R, Error>,
     ) -> Result<R, Error> {
         let cpu = self.cpu;
@@ -277,7 +309,8 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
             None => {}
         }
         let mut nobody;
-        let mut core = state.core(cpu.context());
+        let mut core = state.core(context);
+        let mut core = core.lend();
         if let Some((_, slots)) = &mut parked {
             nobody = Slots::new::<0>();
             core.sides.task = slots.as_deref_mut().unwrap_or(&mut nobody);
@@ -290,19 +323,9 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
     }
 }
 
-/// Finds a group that is not in the slot in which it was opened.
-#[cold]
-#[inline(never)]
-fn find_moved(slots: &Slots, handle: Handle, here: u32) -> Result<u8, Error> {
-    slots.find(handle.id).ok_or(match handle.cpu {
-        cpu if cpu != here && !handle.is_of_task => Error::Elsewhere { cpu },
-        _ => Error::Closed,
-    })
-}
-
 /// An event's count as of now, in its own unit.
 #[inline(always)]
-fn fresh_count(pmus: &mut impl PmuSet, event: &mut Event, cx: &mut crate::pmu::Context<'_>) -> u64 {
+fn fresh_count(pmus: &mut impl PmuSet, event: &mut Event, cx: &mut Context<'_>) -> u64 {
     if event.is_running() {
         pmus.read(event, cx);
     }

@@ -21,6 +21,7 @@ pub(super) enum Source {
     Pmu = 4,
 }
 
+#[repr(C)]
 pub(super) struct Gate<T> {
     word: AtomicU32,
     state: UnsafeCell<T>,

@@ -56,7 +56,7 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
         self.call(|state| {
             let was_running = state.is_hosting(task);
             self.return_slots(state, task)?;
-            let result = events.within(state, |core, side| {
+            let result = events.within(state, self.context_now(), |core, side| {
                 if let Some(slots) = task.lock_from(self.id())?.as_deref_mut() {
                     core.wind_up(slots, side);
                     task.set_monitored(false);
@@ -127,6 +127,7 @@ impl<P: PmuSet> Core<'_, P> {
 }
 
 /// Destroys a group that has no counters, and frees its slots.
+#[inline]
 pub(super) fn destroy_group(pmus: &mut impl PmuSet, slots: &mut Slots, slot: u8) {
     (slots.group(slot).iter_mut()).for_each(|event| pmus.destroy(event));
     slots.vacate(slot);

@@ -57,7 +57,7 @@ impl Marks {
 impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, N, S> {
     /// Takes the clock samples that are due. Call it when the profiling timer fires, from an NMI
     /// or with interrupts off.
-    #[inline]
+    #[inline(always)]
     pub fn sample(&self, frame: &Frame<'_>) {
         let Some(mut held) = self.gate.enter() else {
             return self.defer(Source::Timer, frame.pc, frame.mode);
@@ -70,15 +70,19 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
 
     /// Serves the PMUs' interrupt, and says whether it was theirs. Call it from their NMI, or
     /// from their IRQ with interrupts off. The end of the interrupt is the kernel's to signal.
-    #[inline]
+    #[inline(always)]
     pub fn interrupt(&self, frame: &Frame<'_>) -> Claim {
         let Some(mut held) = self.gate.enter() else {
             self.defer(Source::Pmu, frame.pc, frame.mode);
             return Claim::Deferred;
         };
-        let mut core = held.state().core(self.context_now());
-        core.cx.frame = Some(frame);
-        let claim = core.interrupt();
+        let mut claim = Claim::NotMine;
+        // Otherwise the registers hold anything, and serving them would switch the PMU on.
+        if held.state().is_online() {
+            let mut core = held.state().core(self.context_now());
+            core.cx.frame = Some(frame);
+            claim = core.interrupt();
+        }
         self.leave(held);
         claim
     }
@@ -107,8 +111,7 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
         let (task, time) = (mark.task.load(Relaxed), mark.time.load(Relaxed));
         let repeats = mark.repeats.swap(0, Relaxed);
         self.gate.unmark(source);
-        // The holder of an offline CPU's gate may be any CPU.
-        if self.is_foreign() {
+        if !state.is_online() {
             return;
         }
 
@@ -146,12 +149,15 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
     #[inline(never)]
     fn sound_alarm(&self, tally: usize, frame: &Frame<'_>) {
         // If the gate is held, the backend will find the sample overdue and report it lost.
-        _ = self.call(|state| {
-            let mut core = state.core(self.context_now());
-            core.cx.frame = Some(frame);
-            (core.pmus).probe(tally, &mut core.sides.table(), &mut core.cx);
-            Ok(())
-        });
+        _ = self.call(
+            #[inline(always)]
+            |state| {
+                let mut core = state.core(self.context_now());
+                core.cx.frame = Some(frame);
+                (core.pmus).probe(tally, &mut core.sides.table(), &mut core.cx);
+                Ok(())
+            },
+        );
     }
 
     /// Whether samples on this CPU wait for a user stack. A kernel that keeps the task on this

@@ -12,6 +12,7 @@ mod interrupt;
 mod open;
 mod place;
 mod profiler;
+mod queue;
 mod reading;
 mod rotate;
 mod set;

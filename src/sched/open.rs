@@ -1,7 +1,8 @@
 //! Opening, enabling, disabling and closing groups.
 
 use super::inherit::{destroy_first, destroy_group};
-use super::place::{Core, Side, is_worth_waiting, pmus_of};
+use super::place::{Core, Side, pmus_of};
+use super::queue::is_worth_waiting;
 use super::slots::{bit, each};
 use super::{PmuSet, Slots};
 use crate::pmu::{Capabilities, Context, Event, Flags, Index, Request};
@@ -9,6 +10,7 @@ use crate::{Attr, Error, Exclude, MAX_GROUP, Options, Privilege};
 
 impl<P: PmuSet> Core<'_, P> {
     /// Opens a group, and returns its slot and id. A refusal changes nothing.
+    #[inline(always)]
     pub(super) fn open(
         &mut self,
         side: Side,
@@ -52,16 +54,19 @@ impl<P: PmuSet> Core<'_, P> {
             result = self.enable(side, slot);
         }
         if result.is_err() {
-            self.close(side, slot);
+            // It has no counters.
+            destroy_group(self.pmus, self.sides.of(side), slot);
         }
         result.map(|()| (slot, id))
     }
 
     /// Enables a group. One that has to wait for counters is no error, unless it is pinned.
+    #[inline(always)]
     pub(super) fn enable(&mut self, side: Side, slot: u8) -> Result<(), Error> {
-        if self.sides.of(side).has_failed(slot) {
-            self.disable(side, slot);
-            (self.sides.of(side).group(slot).iter_mut()).for_each(|e| e.flags -= Flags::FAILED);
+        let leader = self.sides.of(side).event(slot);
+        let has_failed = leader.is_some_and(|leader| leader.flags.contains(Flags::FAILED));
+        if has_failed || self.cx.local.has_failure {
+            self.lend().forgive(side, slot);
         }
         let slots = self.sides.of(side);
         if slots.book.enabled & bit(slot) != 0 {
@@ -71,34 +76,78 @@ impl<P: PmuSet> Core<'_, P> {
         if !slots.book.is_live {
             return Ok(());
         }
-        let is_pinned = slots.book.pinned & bit(slot) != 0;
-        let result = self.paused(|core| {
-            let result = core.seat(side, slot, true);
-            if is_pinned {
-                core.fill();
+        if slots.book.pinned & bit(slot) != 0 {
+            return self.lend().enable_pinned(side, slot);
+        }
+        match self.paused(
+            #[inline(always)]
+            |core| core.run(side, slot),
+        ) {
+            Ok(()) => self.sides.of(side).book.had_turn |= bit(slot),
+            Err(refusal) if is_worth_waiting(&refusal) => {}
+            refusal => return refusal,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn enable_pinned(&mut self, side: Side, slot: u8) -> Result<(), Error> {
+        self.paused(|core| {
+            let result = core.run_pinned(side, slot);
+            core.fill();
+            result.or_else(|refusal| {
+                if refusal == Error::NotMine {
+                    Ok(())
+                } else {
+                    Err(refusal)
+                }
+            })
+        })
+    }
+
+    /// Leaves a group that has failed merely disabled.
+    #[cold]
+    #[inline(never)]
+    fn forgive(&mut self, side: Side, slot: u8) {
+        if self.sides.of(side).has_failed(slot) {
+            self.disable(side, slot);
+            for event in self.sides.of(side).group(slot) {
+                event.flags -= Flags::FAILED;
             }
-            result
-        });
-        match result {
-            Err(Error::NotMine) => Ok(()),
-            Err(refusal) if is_worth_waiting(refusal) && !is_pinned => Ok(()),
-            result => result,
         }
     }
 
+    #[inline(always)]
     pub(super) fn disable(&mut self, side: Side, slot: u8) {
         let slots = self.sides.of(side);
         slots.set_enabled(slot, false, self.cx.now());
         if slots.book.is_live && slots.book.running & bit(slot) != 0 {
-            self.paused(|core| {
-                core.rest(side, slot);
-                core.fill();
-            });
+            self.paused(
+                #[inline(always)]
+                |core| {
+                    core.rest(side, slot);
+                    core.fill();
+                },
+            );
         } else {
             slots.set_running(slot, false, self.cx.now());
         }
+        if self.cx.local.has_failure {
+            self.lend().note_failure(side, slot);
+        }
     }
 
+    /// Moves the mark of a member's failure to its leader, where `enable` looks for it.
+    #[cold]
+    #[inline(never)]
+    fn note_failure(&mut self, side: Side, slot: u8) {
+        let slots = self.sides.of(side);
+        if let (true, Some(leader)) = (slots.has_failed(slot), slots.event(slot)) {
+            leader.flags |= Flags::FAILED;
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn close(&mut self, side: Side, slot: u8) {
         self.disable(side, slot);
         destroy_group(self.pmus, self.sides.of(side), slot);
@@ -106,6 +155,7 @@ impl<P: PmuSet> Core<'_, P> {
 }
 
 /// Finds an event's PMU and initialises it in `place`. A refusal leaves nothing claimed.
+#[inline(always)]
 fn init(
     pmus: &mut impl PmuSet,
     request: &Request<'_>,
@@ -126,6 +176,7 @@ fn init(
 }
 
 /// Checks what a backend may have overlooked, and describes the event ahead of its samples.
+#[inline(always)]
 fn accept(
     pmus: &impl PmuSet,
     request: &Request<'_>,
@@ -149,6 +200,7 @@ fn accept(
 }
 
 /// Refuses a group that could never run, and notes for whose counters it competes.
+#[inline(always)]
 fn check_group(pmus: &impl PmuSet, slots: &mut Slots, slot: u8) -> Result<(), Error> {
     let mut home = None;
     for pmu in each(pmus_of(slots.group(slot))) {

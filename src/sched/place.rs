@@ -1,9 +1,9 @@
-//! Putting groups on their PMUs and taking them off, and who gets a counter when they are short.
+//! Putting a group on its PMUs, whole or not at all, and taking it off.
 
 use super::PmuSet;
-use super::slots::{Slots, bit, each};
+use super::slots::{Slots, bit};
 use crate::Error;
-use crate::pmu::{Context, Event, Flags, Index, Pause, Table};
+use crate::pmu::{Context, Event, Index, Pause, Table};
 
 /// Whose events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,18 +53,29 @@ impl Sides<'_> {
 }
 
 /// All that a call works on while it holds the gate.
+///
+/// The common paths are inlined into the call, so that this lives in registers. They reach the
+/// rare ones through [`lend`](Self::lend).
 pub(super) struct Core<'a, P> {
     pub(super) pmus: &'a mut P,
     pub(super) sides: Sides<'a>,
     pub(super) cx: Context<'a>,
 }
 
-/// Whether a group that was refused for this reason may have better luck later.
-pub(super) fn is_worth_waiting(refusal: Error) -> bool {
-    matches!(refusal, Error::NoCounter | Error::Busy(_) | Error::NotMine)
-}
-
 impl<P: PmuSet> Core<'_, P> {
+    /// The same core, for a callee that is not inlined. See [`Context::lend`].
+    #[inline(always)]
+    pub(super) fn lend(&mut self) -> Core<'_, P> {
+        Core {
+            pmus: self.pmus,
+            sides: Sides {
+                cpu: self.sides.cpu,
+                task: self.sides.task,
+            },
+            cx: self.cx.lend(),
+        }
+    }
+
     /// Makes changes to the PMUs that act as one.
     #[inline(always)]
     pub(super) fn paused<R>(&mut self, change: impl FnOnce(&mut Self) -> R) -> R {
@@ -75,70 +86,63 @@ impl<P: PmuSet> Core<'_, P> {
         result
     }
 
-    /// Gives a group counters and starts it, whole or not at all. The books are the caller's.
+    /// Gives a group counters and starts it. The books are the caller's.
     #[inline(always)]
-    fn put_on(&mut self, side: Side, slot: u8) -> Result<(), Error> {
+    pub(super) fn put_on(&mut self, side: Side, slot: u8) -> Result<(), Error> {
         if self.sides.cpu.book.exclusive | self.sides.task.book.exclusive != 0 {
-            self.check_exclusion(side, slot)?;
+            self.lend().check_exclusion(side, slot)?;
         }
-        let Some(leader) = self.sides.of(side).event(slot) else {
-            return Ok(());
+        let Some(event @ Event { members: 1, .. }) = self.sides.of(side).event(slot) else {
+            return self.lend().put_group_on(side, slot);
         };
-        if leader.members != 1 {
-            return self.put_group_on(side, slot);
+        if let Err(refusal) = self.pmus.add_and_start(event, &mut self.cx) {
+            let (pmu, index) = (event.pmu, event.index);
+            if event.counter().is_some() {
+                self.lend().clear_away(side, slot);
+            } else if matches!(refusal, Error::NoCounter) && self.make_room(pmu, index) {
+                return self.lend().put_group_on(side, slot);
+            }
+            return Err(refusal);
         }
-        let pmu = leader.pmu;
-        match self.pmus.add_and_start(leader, &mut self.cx) {
-            Ok(()) => {
-                open_window(leader, &mut self.cx);
-                Ok(())
-            }
-            Err(refusal) if leader.counter().is_some() => {
-                self.clear_away(side, slot);
-                Err(refusal)
-            }
-            Err(Error::NoCounter) if self.make_room(pmu, side.index(slot)) => {
-                self.put_group_on(side, slot)
-            }
-            refusal => refusal,
-        }
+        open_window(event, &mut self.cx);
+        Ok(())
     }
 
+    /// No member starts until all have counters.
     #[inline(never)]
     fn put_group_on(&mut self, side: Side, slot: u8) -> Result<(), Error> {
-        let result = self.add_all(side, slot).and_then(|()| {
-            let mut group = self.sides.of(side).group(slot).iter_mut();
-            group.try_for_each(|event| self.pmus.start(event, &mut self.cx))
-        });
-        match result {
-            Ok(()) => (self.sides.of(side).group(slot).iter_mut())
-                .for_each(|event| open_window(event, &mut self.cx)),
-            Err(_) => self.clear_away(side, slot),
-        }
-        result
-    }
-
-    #[inline(always)]
-    fn add_all(&mut self, side: Side, slot: u8) -> Result<(), Error> {
-        let mut room_made_for = Index::NONE;
-        let mut added = 0;
-        while let Some(event) = self.sides.of(side).group(slot).get_mut(added) {
-            let (pmu, index) = (event.pmu, event.index);
-            match self.pmus.add(event, &mut self.cx) {
-                Ok(()) => added += 1,
-                Err(Error::NoCounter) if room_made_for != index && self.make_room(pmu, index) => {
-                    room_made_for = index;
+        let (mut added, mut room_made_for) = (0, Index::NONE);
+        let refusal = 'adding: loop {
+            let group = self.sides.of(side).group(slot);
+            for event in group.iter_mut().skip(added) {
+                let (pmu, index) = (event.pmu, event.index);
+                match self.pmus.add(event, &mut self.cx) {
+                    Ok(()) => added += 1,
+                    Err(Error::NoCounter) if room_made_for != index => {
+                        if !self.make_room(pmu, index) {
+                            break 'adding Error::NoCounter;
+                        }
+                        room_made_for = index;
+                        continue 'adding;
+                    }
+                    Err(refusal) => break 'adding refusal,
                 }
-                refusal => return refusal,
             }
-        }
-        Ok(())
+            for event in &mut *group {
+                if let Err(refusal) = self.pmus.start(event, &mut self.cx) {
+                    break 'adding refusal;
+                }
+                open_window(event, &mut self.cx);
+            }
+            return Ok(());
+        };
+        self.lend().clear_away(side, slot);
+        Err(refusal)
     }
 
     #[inline(always)]
     fn make_room(&mut self, pmu: u8, newcomer: Index) -> bool {
-        let mut table = self.sides.table();
-        (self.pmus).make_room(pmu, newcomer, &mut table, &mut self.cx)
+        (self.pmus).make_room(pmu, newcomer, &mut self.sides.table(), &mut self.cx)
     }
 
     /// Frees the counters of a group that got only part of the way.
@@ -146,6 +150,9 @@ impl<P: PmuSet> Core<'_, P> {
     #[inline(never)]
     fn clear_away(&mut self, side: Side, slot: u8) {
         for event in self.sides.of(side).group(slot) {
+            if event.is_running() {
+                close_window(event, &mut self.cx);
+            }
             if event.counter().is_some() {
                 self.pmus.del(event, &mut self.cx);
             }
@@ -177,169 +184,20 @@ impl<P: PmuSet> Core<'_, P> {
     /// Stops a group and frees its counters. The books are the caller's.
     #[inline(always)]
     pub(super) fn take_off(&mut self, side: Side, slot: u8) {
-        for event in self.sides.of(side).group(slot) {
+        let events = &mut self.sides.of(side).events;
+        let mut at = usize::from(slot);
+        let end = at
+            + events
+                .get(at)
+                .map_or(0, |leader| usize::from(leader.members));
+        while let Some(event) = events.get_mut(at) {
             self.pmus.del(event, &mut self.cx);
-            if event.frequency != 0 {
-                event.window_time = event.window_time.wrapping_sub(self.cx.now());
+            close_window(event, &mut self.cx);
+            at += 1;
+            if at >= end {
+                break;
             }
         }
-    }
-
-    /// Tries to run a waiting group. One that can never run is disabled.
-    #[inline(never)]
-    pub(super) fn run(&mut self, side: Side, slot: u8) -> Result<(), Error> {
-        if let Err(refusal) = self.put_on(side, slot) {
-            if !is_worth_waiting(refusal) {
-                self.fail(side, slot);
-            }
-            return Err(refusal);
-        }
-        let (slots, now) = (self.sides.of(side), self.cx.now());
-        slots.set_running(slot, true, now);
-        Ok(())
-    }
-
-    /// Makes a group wait, if it is running.
-    #[inline(never)]
-    pub(super) fn rest(&mut self, side: Side, slot: u8) {
-        let book = &self.sides.of(side).book;
-        if book.is_live && book.running & bit(slot) != 0 {
-            self.take_off(side, slot);
-        }
-        self.sides.of(side).set_running(slot, false, self.cx.now());
-    }
-
-    /// Disables a group that has no counters, and notes that it was not the caller's wish.
-    #[cold]
-    #[inline(never)]
-    pub(super) fn fail(&mut self, side: Side, slot: u8) {
-        let (slots, now) = (self.sides.of(side), self.cx.now());
-        slots.set_running(slot, false, now);
-        slots.set_enabled(slot, false, now);
-        if let Some(leader) = slots.event(slot) {
-            leader.flags |= Flags::FAILED;
-        }
-    }
-
-    /// Runs a waiting group, and with `is_turn` counts that as its turn in the rotation. A pinned
-    /// one pushes others off, and fails if that is not enough.
-    #[inline]
-    pub(super) fn seat(&mut self, side: Side, slot: u8, is_turn: bool) -> Result<(), Error> {
-        let result = self.run(side, slot);
-        let book = &mut self.sides.of(side).book;
-        match result {
-            Ok(()) if is_turn => book.had_turn |= bit(slot),
-            Err(Error::NoCounter | Error::Busy(_)) if book.pinned & bit(slot) != 0 => {
-                let result = self.push_in(side, slot, &Side::BOTH);
-                return result.inspect_err(|_| self.fail(side, slot));
-            }
-            _ => {}
-        }
-        result
-    }
-
-    /// Runs a group after resting the unpinned groups of `rivals` that use any of its PMUs.
-    #[cold]
-    #[inline(never)]
-    fn push_in(&mut self, side: Side, slot: u8, rivals: &[Side]) -> Result<(), Error> {
-        let needed = pmus_of(self.sides.of(side).group(slot));
-        for &rival in rivals {
-            let book = &self.sides.of(rival).book;
-            for other in each(book.running & !book.pinned) {
-                if pmus_of(self.sides.of(rival).group(other)) & needed != 0 {
-                    self.rest(rival, other);
-                }
-            }
-        }
-        self.run(side, slot)
-    }
-
-    /// Gives free counters to the groups that wait, pinned ones first.
-    #[inline(always)]
-    pub(super) fn fill(&mut self) {
-        if self.sides.is_anyone_waiting() {
-            self.fill_from_queue();
-        }
-    }
-
-    #[inline(never)]
-    fn fill_from_queue(&mut self) {
-        for unpinned in [0, u64::MAX] {
-            for side in Side::BOTH {
-                let book = &self.sides.of(side).book;
-                let queue = book.waiting() & (book.pinned ^ unpinned);
-                for slot in each(if book.is_live { queue } else { 0 }) {
-                    // What the CPU's groups get between tasks is not their turn. A refusal is in
-                    // the books: the group waits on, or has failed.
-                    _ = self.seat(side, slot, side == Side::Task);
-                }
-            }
-        }
-    }
-
-    /// Takes a side's groups off their PMUs and stops its clock. They keep their turn.
-    #[inline(always)]
-    pub(super) fn freeze(&mut self, side: Side) {
-        let book = &self.sides.of(side).book;
-        if book.is_live {
-            for slot in each(book.running) {
-                self.take_off(side, slot);
-            }
-            self.sides.of(side).book.go_dormant(self.cx.now());
-            self.disable_failed();
-        }
-    }
-
-    /// Undoes [`freeze`](Self::freeze), perhaps on another CPU.
-    #[inline(always)]
-    pub(super) fn thaw(&mut self, side: Side) {
-        let book = &mut self.sides.of(side).book;
-        book.go_live(self.cx.now());
-        let mut refused = 0;
-        for slot in each(book.running) {
-            if self.put_on(side, slot).is_err() {
-                refused |= bit(slot);
-            }
-        }
-        if refused != 0 {
-            self.reclaim(side, refused);
-        }
-        self.fill();
-    }
-
-    /// Gets counters for groups whose turn it is, and which found them taken on their return.
-    #[cold]
-    #[inline(never)]
-    fn reclaim(&mut self, side: Side, groups: u64) {
-        for slot in each(groups) {
-            self.sides.of(side).set_running(slot, false, self.cx.now());
-            // The CPU's events have had the counters while the task was away.
-            if let (Side::Task, Err(Error::NoCounter)) = (side, self.run(side, slot)) {
-                _ = self.push_in(side, slot, &[Side::Cpu]);
-            }
-        }
-    }
-
-    /// Disables the groups that a backend has given up on.
-    #[inline(always)]
-    pub(super) fn disable_failed(&mut self) {
-        if self.cx.local.has_failure {
-            self.find_failed();
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn find_failed(&mut self) {
-        for side in Side::BOTH {
-            for slot in each(self.sides.of(side).book.enabled) {
-                if self.sides.of(side).has_failed(slot) {
-                    self.rest(side, slot);
-                    self.fail(side, slot);
-                }
-            }
-        }
-        self.cx.local.has_failure = false;
     }
 }
 
@@ -348,6 +206,13 @@ impl<P: PmuSet> Core<'_, P> {
 fn open_window(event: &mut Event, cx: &mut Context<'_>) {
     if event.frequency != 0 {
         event.window_time = event.window_time.wrapping_add(cx.now());
+    }
+}
+
+#[inline(always)]
+fn close_window(event: &mut Event, cx: &mut Context<'_>) {
+    if event.frequency != 0 {
+        event.window_time = event.window_time.wrapping_sub(cx.now());
     }
 }
 

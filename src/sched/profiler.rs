@@ -92,7 +92,7 @@ impl Profiler {
         held.leave_unmarked();
     }
 
-    /// A delay within an eighth of `period`. A timer that is set to a new one each time cannot
+    /// A delay within half of `period`. A timer that is set to a new one each time cannot
     /// fall into step with a loop, which would show some of its code and hide the rest.
     pub fn jitter(&self, period: u64) -> u64 {
         self.jitter.enter().map_or(period, |mut held| {

@@ -27,13 +27,15 @@ impl<P: PmuSet> Core<'_, P> {
             let slots = self.sides.of(side);
             let unpinned = slots.book.enabled & !slots.book.pinned;
             let rivals = slots.select(unpinned, |leader| leader.home == pmu);
-            let (owed, running) = (rivals & !slots.book.had_turn, rivals & slots.book.running);
-            each(running).for_each(|slot| self.rest(side, slot));
+            let owed = rivals & !slots.book.had_turn;
+            if rivals != 0 {
+                self.rest_each(side, rivals);
+            }
             (side, owed, rivals & !owed)
         });
 
         let (mut has_run_any, mut has_run_all) = (false, true);
-        for (side, owed, _) in rivals {
+        for (side, owed, _) in rivals.into_iter().filter(|&(_, owed, _)| owed != 0) {
             let ran = self.run_each(side, owed);
             self.sides.of(side).book.had_turn |= ran;
             has_run_any |= ran != 0;
@@ -43,17 +45,15 @@ impl<P: PmuSet> Core<'_, P> {
         // A group that cannot run even when it goes first must not hold the round up.
         let is_new_round = has_run_all || !has_run_any;
         for (side, owed, others) in rivals {
-            let ran = self.run_each(side, others);
+            let ran = if others == 0 {
+                0
+            } else {
+                self.run_each(side, others)
+            };
             if is_new_round {
                 let book = &mut self.sides.of(side).book;
                 book.had_turn = book.had_turn & !(owed | others) | ran;
             }
         }
-    }
-
-    /// Tries each of `groups`, and returns those that run.
-    fn run_each(&mut self, side: Side, groups: u64) -> u64 {
-        each(groups).for_each(|slot| _ = self.run(side, slot));
-        groups & self.sides.of(side).book.running
     }
 }

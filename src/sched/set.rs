@@ -88,13 +88,13 @@ macro_rules! tuple {
             }
             #[inline(always)]
             fn make_room(&mut self, pmu: u8, at: Index, all: &mut Table<'_>, cx: &mut Context<'_>) -> bool {
-                match pmu { $($n => self.$n.make_room(at, all, cx),)+ _ => false }
+                match pmu { $($n => self.$n.make_room(at, all, &mut cx.lend()),)+ _ => false }
             }
 
             #[inline(always)]
             fn init(&mut self, ask: &Request<'_>, event: &mut Event, cx: &mut Context<'_>) -> Outcome {
                 $(event.pmu = $n;
-                match self.$n.event_init(ask, event, cx) {
+                match self.$n.event_init(ask, event, &mut cx.lend()) {
                     Err(Error::NotMine) => {}
                     outcome => return outcome,
                 })+
@@ -102,30 +102,30 @@ macro_rules! tuple {
             }
             #[inline(always)]
             fn add(&mut self, event: &mut Event, cx: &mut Context<'_>) -> Outcome {
-                match event.pmu { $($n => self.$n.add(event, cx),)+ _ => Err(Error::NotMine) }
+                match event.pmu { $($n => self.$n.add(event, &mut cx.lend()),)+ _ => Err(Error::NotMine) }
             }
             #[inline(always)]
             fn del(&mut self, event: &mut Event, cx: &mut Context<'_>) {
-                match event.pmu { $($n => self.$n.del(event, cx),)+ _ => {} }
+                match event.pmu { $($n => self.$n.del(event, &mut cx.lend()),)+ _ => {} }
             }
             #[inline(always)]
             fn start(&mut self, event: &mut Event, cx: &mut Context<'_>) -> Outcome {
-                match event.pmu { $($n => self.$n.start(event, cx),)+ _ => Err(Error::NotMine) }
+                match event.pmu { $($n => self.$n.start(event, &mut cx.lend()),)+ _ => Err(Error::NotMine) }
             }
             #[inline(always)]
             fn add_and_start(&mut self, event: &mut Event, cx: &mut Context<'_>) -> Outcome {
                 match event.pmu {
-                    $($n => { self.$n.add(event, cx)?; self.$n.start(event, cx) })+
+                    $($n => { self.$n.add(event, &mut cx.lend())?; self.$n.start(event, &mut cx.lend()) })+
                     _ => Err(Error::NotMine),
                 }
             }
             #[inline(always)]
             fn stop(&mut self, event: &mut Event, cx: &mut Context<'_>) {
-                match event.pmu { $($n => self.$n.stop(event, cx),)+ _ => {} }
+                match event.pmu { $($n => self.$n.stop(event, &mut cx.lend()),)+ _ => {} }
             }
             #[inline(always)]
             fn read(&mut self, event: &mut Event, cx: &mut Context<'_>) {
-                match event.pmu { $($n => self.$n.read(event, cx),)+ _ => {} }
+                match event.pmu { $($n => self.$n.read(event, &mut cx.lend()),)+ _ => {} }
             }
             #[inline(always)]
             fn destroy(&mut self, event: &mut Event) {
@@ -157,7 +157,7 @@ macro_rules! tuple {
             }
             #[inline(always)]
             fn interrupt(&mut self, all: &mut Table<'_>, cx: &mut Context<'_>) -> Claim {
-                Claim::NotMine$(.max(self.$n.interrupt(all, cx)))+
+                Claim::NotMine$(.max(self.$n.interrupt(all, &mut cx.lend())))+
             }
             #[inline(always)]
             fn rearm(&mut self) {
@@ -165,21 +165,21 @@ macro_rules! tuple {
             }
             #[inline(always)]
             fn timer(&mut self, all: &mut Table<'_>, cx: &mut Context<'_>) {
-                $(self.$n.timer(all, cx);)+
+                $(self.$n.timer(all, &mut cx.lend());)+
             }
             #[inline(always)]
             fn probe(&mut self, tally: usize, all: &mut Table<'_>, cx: &mut Context<'_>) {
-                $(self.$n.probe(tally, all, cx);)+
+                $(self.$n.probe(tally, all, &mut cx.lend());)+
             }
             #[inline(always)]
             fn tick(&mut self, all: &mut Table<'_>, cx: &mut Context<'_>) {
-                $(self.$n.tick(all, cx);)+
+                $(self.$n.tick(all, &mut cx.lend());)+
             }
             fn next_deadline(&self, cx: &mut Context<'_>) -> Option<u64> {
-                [$(self.$n.next_deadline(cx)),+].into_iter().fold(None, earlier)
+                [$(self.$n.next_deadline(&mut cx.lend())),+].into_iter().fold(None, earlier)
             }
             fn transition(&mut self, transition: Transition, cx: &mut Context<'_>) {
-                $(self.$n.transition(transition, cx);)+
+                $(self.$n.transition(transition, &mut cx.lend());)+
             }
         }
     };

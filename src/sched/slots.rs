@@ -75,6 +75,12 @@ impl Book {
         self.enabled & !self.running
     }
 
+    /// Those of them that could run now.
+    #[inline(always)]
+    pub(super) fn ready(&self) -> u64 {
+        if self.is_live { self.waiting() } else { 0 }
+    }
+
     /// How long the owner has been live.
     #[inline(always)]
     pub(super) fn time(&self, now: u64) -> u64 {
@@ -143,17 +149,20 @@ impl Slots {
 
     /// The slot of the event with this id.
     #[cold]
+    #[inline(never)]
     pub(super) fn find(&self, id: u64) -> Option<u8> {
         each(self.select(self.book.used, |event| event.id == id)).next()
     }
 
     /// The first of `len` free slots in a row.
+    #[inline]
     pub(super) fn find_room(&self, len: usize) -> Option<u8> {
         let last = self.events.len().checked_sub(len)?;
         (0..=last as u8).find(|&slot| self.book.used & run(slot, len) == 0)
     }
 
     /// Enters the group that has been put into `slot` in the books, disabled.
+    #[inline]
     pub(super) fn admit(&mut self, slot: u8, options: Options) {
         let members = run(slot, self.group(slot).len());
         self.book.used |= members;
@@ -176,6 +185,7 @@ impl Slots {
     }
 
     /// Frees the slots of a group that has no counters.
+    #[inline]
     pub(super) fn vacate(&mut self, slot: u8) {
         let group = self.group(slot);
         let others = !run(slot, group.len());

@@ -60,8 +60,11 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
     }
 
     #[inline(never)]
-    pub(super) fn bring_in(&self, task: &Task<S>) -> Result<(), Error> {
-        self.call(|state| self.borrow_slots(state, task))
+    fn bring_in(&self, task: &Task<S>) -> Result<(), Error> {
+        self.call(
+            #[inline(always)]
+            |state| self.borrow_slots(state, task),
+        )
     }
 
     /// Borrows the slots of the running task, and starts its events.
@@ -77,7 +80,7 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
             return is_same.then_some(()).ok_or(refusal);
         }
         let mut slots = task.lock()?;
-        core::mem::swap(&mut state.guest, &mut slots);
+        state.guest = slots.take();
         task.set_monitored(state.guest.is_some());
         drop(slots);
         state.guest_id = task.id();
@@ -91,15 +94,18 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
             // A task that is never running at a tick needs a new budget all the same.
             let book = &core.sides.task.book;
             if book.sampling != 0 && book.refreshed != core.cx.local.ticks {
-                core.refresh(Side::Task, pace);
+                core.lend().refresh(Side::Task, pace);
             }
         }
         Ok(())
     }
 
     #[inline(never)]
-    pub(super) fn send_off(&self, task: &Task<S>) -> Result<(), Error> {
-        self.call(|state| self.return_slots(state, task))
+    fn send_off(&self, task: &Task<S>) -> Result<(), Error> {
+        self.call(
+            #[inline(always)]
+            |state| self.return_slots(state, task),
+        )
     }
 
     /// Stops the events of the running task, and gives it its slots back.

@@ -1,6 +1,6 @@
 //! What the kernel keeps for a task.
 
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use spin::mutex::{SpinMutex, SpinMutexGuard};
@@ -20,6 +20,7 @@ const MOST_TRIES: u32 = 1 << 26;
 /// [`Cpu::exit`](crate::Cpu::exit): dropping it is safe, but its events keep what they claimed.
 pub struct Task<S = &'static mut Slots> {
     id: u32,
+    /// It is set before the slots are borrowed and cleared after, so their lock orders it.
     cpu: AtomicU32,
     /// Whether a switch has work to do.
     is_monitored: AtomicBool,
@@ -81,18 +82,22 @@ impl<S> Task<S> {
     /// The CPU that runs it.
     #[inline(always)]
     pub(super) fn cpu(&self) -> Option<u32> {
-        Some(self.cpu.load(Acquire)).filter(|&cpu| cpu != NOWHERE)
+        Some(self.cpu.load(Relaxed)).filter(|&cpu| cpu != NOWHERE)
     }
 
     #[inline(always)]
     pub(super) fn set_cpu(&self, cpu: Option<u32>) {
-        self.cpu.store(cpu.unwrap_or(NOWHERE), Release);
+        self.cpu.store(cpu.unwrap_or(NOWHERE), Relaxed);
     }
 
     #[inline(always)]
     pub(super) fn lock(&self) -> Result<SpinMutexGuard<'_, Option<S>>, Error> {
-        (self.slots.try_lock().or_else(|| self.keep_trying()))
-            .ok_or(Error::Busy("another CPU is holding on to the task"))
+        match self.slots.try_lock() {
+            Some(slots) => Ok(slots),
+            None => {
+                (self.keep_trying()).ok_or(Error::Busy("another CPU is holding on to the task"))
+            }
+        }
     }
 
     #[cold]

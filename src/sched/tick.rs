@@ -105,6 +105,7 @@ fn nanos(duration: Duration) -> u64 {
 }
 
 impl<P: PmuSet> Core<'_, P> {
+    #[inline(always)]
     fn tick(&mut self, pace: &mut Pace) {
         let now = self.cx.now();
         pace.ticked_at = now;
@@ -119,21 +120,21 @@ impl<P: PmuSet> Core<'_, P> {
             self.cx.local.writer.expire(ring, Some(tick));
         }
         if self.cx.local.has_failure {
-            self.paused(|core| {
+            self.lend().paused(|core| {
                 core.disable_failed();
                 core.fill();
             });
         }
         for side in Side::BOTH {
             if self.sides.of(side).book.sampling != 0 {
-                self.refresh(side, pace);
+                self.lend().refresh(side, pace);
             }
         }
         // Allow for a tick that is a little early, or every other one would be skipped.
         let is_turn_over = now.saturating_sub(pace.rotated_at) >= pace.slice - pace.slice / 4;
         if is_turn_over && self.sides.is_anyone_waiting() {
             pace.rotated_at = now;
-            self.rotate();
+            self.lend().rotate();
         }
     }
 

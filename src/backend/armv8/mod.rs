@@ -48,6 +48,8 @@ pub struct Armv8<B> {
     bus: B,
     features: Features,
     free: u32,
+    /// Counters that have had an event which could use the cycle counter too. A hint.
+    movable: u32,
     owners: [Index; 32],
 }
 
@@ -62,6 +64,7 @@ impl<B: SysRegBus> Armv8<B> {
             bus,
             free: features.counters,
             features,
+            movable: 0,
             owners: [Index::NONE; 32],
         };
         pmu.reset();
@@ -121,6 +124,22 @@ impl<B: SysRegBus> Armv8<B> {
     fn owner(&mut self, counter: u8) -> &mut Index {
         #[expect(clippy::indexing_slicing, reason = "the remainder is in range")]
         &mut self.owners[usize::from(counter % 32)]
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn move_cycles(&mut self, events: &mut Table<'_>, cx: &mut Context<'_>) -> bool {
+        while let Some(counter) = highest(self.movable) {
+            self.movable &= !bit(counter);
+            let can_move = |event: &&mut Event| event.tag & CYCLE_COUNTER_BIT != 0;
+            if let Some(event) = events.get(*self.owner(counter)).filter(can_move) {
+                let was_running = event.is_running();
+                self.del(event, cx);
+                return self.add(event, cx).is_ok()
+                    && (!was_running || self.start(event, cx).is_ok());
+            }
+        }
+        false
     }
 
     /// Accounts for a counter's overflow, and sets up the next.
@@ -188,18 +207,21 @@ impl<B: SysRegBus> Pmu for Armv8<B> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, event: &mut Event, _: &mut Context<'_>) -> Result<(), Error> {
         if event.counter().is_none() {
             let counter = highest(self.free & event.tag).ok_or(Error::NoCounter)?;
             self.free &= !bit(counter);
             *self.owner(counter) = event.index();
+            if event.tag & CYCLE_COUNTER_BIT != 0 {
+                self.movable |= bit(counter);
+            }
             event.attach(counter);
         }
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn del(&mut self, event: &mut Event, cx: &mut Context<'_>) {
         self.stop(event, cx);
         if let Some(counter) = event.detach() {
@@ -208,7 +230,7 @@ impl<B: SysRegBus> Pmu for Armv8<B> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(&mut self, event: &mut Event, _: &mut Context<'_>) -> Result<(), Error> {
         let Some(counter) = event.to_start() else {
             return Ok(());
@@ -228,7 +250,7 @@ impl<B: SysRegBus> Pmu for Armv8<B> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn stop(&mut self, event: &mut Event, cx: &mut Context<'_>) {
         let Some(counter) = event.running_on() else {
             return;
@@ -245,7 +267,7 @@ impl<B: SysRegBus> Pmu for Armv8<B> {
         event.stop_at(raw, width, cx);
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, event: &mut Event, _: &mut Context<'_>) {
         if let Some(counter) = event.running_on() {
             let (raw, width) = self.value(counter);
@@ -266,20 +288,9 @@ impl<B: SysRegBus> Pmu for Armv8<B> {
     }
 
     /// Moves an event that counts cycles to the cycle counter, if that has come free.
+    #[inline(always)]
     fn make_room(&mut self, _: Index, events: &mut Table<'_>, cx: &mut Context<'_>) -> bool {
-        if self.free & CYCLE_COUNTER_BIT == 0 {
-            return false;
-        }
-        for index in self.owners {
-            let can_move = |event: &&mut Event| event.tag & CYCLE_COUNTER_BIT != 0;
-            if let Some(event) = events.get(index).filter(can_move) {
-                let was_running = event.is_running();
-                self.del(event, cx);
-                return self.add(event, cx).is_ok()
-                    && (!was_running || self.start(event, cx).is_ok());
-            }
-        }
-        false
+        self.movable != 0 && self.free & CYCLE_COUNTER_BIT != 0 && self.move_cycles(events, cx)
     }
 
     #[inline]
@@ -294,7 +305,7 @@ impl<B: SysRegBus> Pmu for Armv8<B> {
         self.set_control(Control::ENABLE);
     }
 
-    #[inline]
+    #[inline(always)]
     fn interrupt(&mut self, events: &mut Table<'_>, cx: &mut Context<'_>) -> Claim {
         let mut flagged = self.bus.read(SysReg::OverflowClear) as u32;
         if flagged == 0 {

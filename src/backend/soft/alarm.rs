@@ -9,7 +9,8 @@ use super::ROWS;
 use crate::Exclude;
 use crate::pmu::{Context, Event, Index, Table, Tally, Width};
 
-const NO_ALARM: u64 = u64::MAX;
+/// More hits than there will ever be.
+const NO_ALARM: u64 = 1 << 63;
 const KERNEL_ROWS: u32 = 0xffff;
 const USER_ROWS: u32 = 0xffff_0000;
 
@@ -28,23 +29,11 @@ fn sum(event: &Event, [kernel, user]: Lanes) -> u64 {
     (if in_kernel { kernel } else { 0 }).wrapping_add(if in_user { user } else { 0 })
 }
 
-/// Lowers `alarms` so that the row's next sample cannot be passed unseen.
+/// How many hits either lane may take before the row's next sample must be looked at. They may
+/// come in both, so each gets half of what is left.
 #[inline(always)]
-fn lower(alarms: &mut Lanes, event: &Event, [kernel, user]: Lanes) {
-    let [in_kernel, in_user] = counts_in(event);
-    let left = event.until_sample();
-    // Hits may come in either lane, so each gets half of what is left.
-    let share = if in_kernel && in_user {
-        left - left / 2
-    } else {
-        left
-    };
-    if in_kernel {
-        alarms[0] = alarms[0].min(kernel.saturating_add(share));
-    }
-    if in_user {
-        alarms[1] = alarms[1].min(user.saturating_add(share));
-    }
+fn share(event: &Event) -> u64 {
+    (event.period.left(event.count).max(1) as u64).div_ceil(2)
 }
 
 /// Reports the samples as lost that were due `ago` or more hits back. Their probes could not get
@@ -102,7 +91,8 @@ impl Tally {
         self.counting.store(counting, Relaxed);
         if event.is_sampling() {
             (self.sampling).store(self.sampling.load(Relaxed) | bit, Relaxed);
-            lower(&mut alarms, event, hits);
+            let [kernel, user] = hits.map(|hits| hits.wrapping_add(share(event)));
+            alarms = [alarms[0].min(kernel), alarms[1].min(user)];
         }
         self.set_alarms(alarms);
     }
@@ -125,7 +115,7 @@ impl Tally {
     /// They are not throttled: each hit is progress that the kernel has made.
     #[inline(always)]
     pub(super) fn serve(&self, rows: &[Index; ROWS], events: &mut Table<'_>, cx: &mut Context<'_>) {
-        let (hits, mut alarms) = (self.hits(), [NO_ALARM; 2]);
+        let (hits, mut quiet) = (self.hits(), NO_ALARM);
         let mut sampling = self.sampling.load(Relaxed);
         while sampling != 0 {
             let index = rows.get(sampling.trailing_zeros() as usize % ROWS);
@@ -135,13 +125,13 @@ impl Tally {
             };
             event.update(sum(event, hits), Width::W64);
             if event.period.left(event.count) < 0 {
-                write_off(event, 1, cx);
+                write_off(event, 1, &mut cx.lend_frameless());
             }
             if event.period.left(event.count) == 0 {
                 cx.take_sample(event);
             }
-            lower(&mut alarms, event, hits);
+            quiet = quiet.min(share(event));
         }
-        self.set_alarms(alarms);
+        self.set_alarms(hits.map(|hits| hits.wrapping_add(quiet)));
     }
 }

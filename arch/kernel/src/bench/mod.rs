@@ -28,9 +28,10 @@ pub(crate) fn command(words: &[&str]) -> Result {
     let (tasks, filter) = match words {
         [] => (0, ""),
         [filter] => (0, *filter),
-        ["--tasks", tasks, filter @ ..] if filter.len() <= 1 => {
-            (number("--tasks", tasks)?, filter.first().copied().unwrap_or(""))
-        }
+        ["--tasks", tasks, filter @ ..] if filter.len() <= 1 => (
+            number("--tasks", tasks)?,
+            filter.first().copied().unwrap_or(""),
+        ),
         _ => return Err(error!("usage: bench [--tasks N] [ROW]")),
     };
     task::move_to(Some(cpu::this().id()));

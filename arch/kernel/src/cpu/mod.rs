@@ -11,7 +11,7 @@ use crate::sync::Lock;
 use crate::{PLATFORM, task, time};
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
-use core::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use core::sync::atomic::{AtomicPtr, AtomicU8, Ordering::SeqCst};
 
 /// The most CPUs that the kernel uses.
 pub const MAX: usize = 16;
@@ -32,6 +32,8 @@ pub struct Cpu {
     calls: Lock<VecDeque<call::Call>>,
     /// The CPUs that must adopt its events, once it has stopped.
     heirs: Lock<Vec<u32>>,
+    /// Its core of kpmu, whose type only the port knows.
+    pub(crate) core: AtomicPtr<()>,
     pub(crate) deadlines: time::Deadlines,
     pub(crate) tasks: task::Local,
 }
@@ -53,6 +55,7 @@ impl Cpu {
             state: AtomicU8::new(State::Offline as u8),
             calls: Lock::new(VecDeque::new()),
             heirs: Lock::new(Vec::new()),
+            core: AtomicPtr::new(core::ptr::null_mut()),
             deadlines: time::Deadlines::new(),
             tasks: task::Local::new(),
         }

@@ -16,8 +16,7 @@ use crate::task::Task;
 use crate::trap::Trap;
 use crate::{PLATFORM, cpu};
 use alloc::boxed::Box;
-use core::ptr;
-use core::sync::atomic::AtomicPtr;
+
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use kpmu::backend::soft::SoftEvent;
 use kpmu::{Claim, Error, PmuSet};
@@ -74,7 +73,6 @@ impl<P: PmuSet + Send> Profiler for Cores<P> {}
 
 /// The core of each CPU, for a port whose backends are the tuple `P`.
 pub struct Cores<P> {
-    cores: [AtomicPtr<Core<P>>; cpu::MAX],
     new_pmus: fn() -> P,
     probe: fn(&Core<P>) -> Result<(), Error>,
 }
@@ -82,24 +80,20 @@ pub struct Cores<P> {
 impl<P: PmuSet + Send> Cores<P> {
     /// When a CPU first starts it gets `new_pmus()`, and `probe` then plugs in what it has.
     pub const fn new(new_pmus: fn() -> P, probe: fn(&Core<P>) -> Result<(), Error>) -> Self {
-        Self {
-            cores: [const { AtomicPtr::new(ptr::null_mut()) }; cpu::MAX],
-            new_pmus,
-            probe,
-        }
+        Self { new_pmus, probe }
     }
 
     /// A CPU's core, if the CPU has ever started.
     pub fn get(&self, id: usize) -> Result<&Core<P>, Error> {
-        let core = self.cores.get(id).ok_or(Error::Offline)?.load(Acquire);
-        // SAFETY: a core that has been stored is never freed.
-        unsafe { core.as_ref() }.ok_or(Error::Offline)
+        let core = (id < cpu::MAX).then(|| cpu::get(id).core.load(Acquire));
+        // SAFETY: a port has one `Cores`, so the core has this type. It is never freed.
+        unsafe { core.ok_or(Error::Offline)?.cast::<Core<P>>().as_ref() }.ok_or(Error::Offline)
     }
 
     /// The calling CPU's core. Interrupts should be masked for as long as it is used.
     #[inline(always)]
     pub fn this(&self) -> &Core<P> {
-        let core = self.cores[cpu::this().id() % cpu::MAX].load(Relaxed);
+        let core = cpu::this().core.load(Relaxed).cast::<Core<P>>();
         // SAFETY: as in `get`.
         unsafe { core.as_ref() }.expect("the CPU has started")
     }
@@ -108,7 +102,7 @@ impl<P: PmuSet + Send> Cores<P> {
         let id = cpu::this().id();
         if self.get(id).is_err() {
             let core = Box::new(glue::new_core(id, (self.new_pmus)()));
-            self.cores[id].store(Box::into_raw(core), Release);
+            cpu::this().core.store(Box::into_raw(core).cast(), Release);
             (self.probe)(self.this())?;
         }
         Ok(self.this())
