@@ -10,10 +10,13 @@ use crate::{Cpu, Frame, Host, Mode, PmuSet, Slots};
 /// - `probe!(EVENT, cpu)` works anywhere in kernel code, NMIs included. A sample shows this
 ///   place, with a callchain if [`Host::stack`] gives the stack.
 /// - `probe!(EVENT, cpu, frame)` charges the hit to a [`Frame`], such as that of a trap.
+/// - `probe!(EVENT, cpu, mode, frame)` is the same for a frame that takes work to build. It
+///   counts in the [`Mode`] given, and evaluates `frame` only when a sample may be due.
 ///
 /// `cpu` is the kernel's way to the calling CPU's [`Cpu`]. While nothing counts the event, the
-/// probe is a load and a branch, and neither `cpu` nor `frame` is evaluated. A task that moves to
-/// another CPU in the middle of a probe has that hit counted on the old one.
+/// probe is a load and a branch, and neither `cpu` nor `frame` is evaluated. A task that is
+/// preempted in the middle of a probe may have that hit counted on its old CPU, or for no task,
+/// so keep preemption off where a task's count must be exact.
 ///
 /// The [`soft`](crate::backend::soft) module has an example.
 #[macro_export]
@@ -29,7 +32,16 @@ macro_rules! probe {
     ($event:expr, $cpu:expr, $frame:expr $(,)?) => {{
         let event: &$crate::backend::soft::SoftEvent = &$event;
         if event.is_armed() {
-            ($cpu).hit_at(event, $frame)
+            let frame: $crate::Frame<'_> = $frame;
+            ($cpu).hit_at(event, frame.mode, || frame)
+        } else {
+            false
+        }
+    }};
+    ($event:expr, $cpu:expr, $mode:expr, $frame:expr $(,)?) => {{
+        let event: &$crate::backend::soft::SoftEvent = &$event;
+        if event.is_armed() {
+            ($cpu).hit_at(event, $mode, || $frame)
         } else {
             false
         }
@@ -50,7 +62,17 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
 
     #[doc(hidden)]
     #[inline(always)]
-    pub fn hit_at(&self, event: &SoftEvent, frame: Frame<'_>) -> bool {
-        self.hit(event.tally(), frame.mode, |_| frame)
+    pub fn hit_at<'f>(
+        &self,
+        event: &SoftEvent,
+        mode: Mode,
+        frame: impl FnOnce() -> Frame<'f>,
+    ) -> bool {
+        self.hit(
+            event.tally(),
+            mode,
+            #[inline(always)]
+            |_| frame(),
+        )
     }
 }

@@ -148,6 +148,14 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// Reads the clock now, and drops all that only an interrupt has. A function that is not
+    /// inlined then knows as much about its context as its caller did.
+    #[inline(always)]
+    pub(crate) fn settle(&mut self) {
+        self.now();
+        (self.clock, self.frame, self.deferred) = (None, None, None);
+    }
+
     /// The time of this call in the kernel's ticks. It never runs backwards.
     #[inline(always)]
     pub fn now(&mut self) -> u64 {
@@ -280,7 +288,8 @@ impl<'a> Context<'a> {
         } else {
             let may_defer = !excludes(event, Mode::User);
             let defer_at = may_defer.then_some(local.ticks);
-            (local.writer).chained_sample(ring, &head, frame, event.callers.into(), defer_at);
+            // A copy, so that only this path puts the head into memory.
+            (local.writer).chained_sample(ring, &{ head }, frame, event.callers.into(), defer_at);
         }
     }
 
@@ -335,7 +344,7 @@ impl<'a> Context<'a> {
     /// Fits the period of an event in frequency mode to its rate since the last call.
     #[inline(never)]
     pub(crate) fn steer(&mut self, event: &mut Event) {
-        let (now, interval) = (self.now(), self.sample_interval(event));
+        let (now, interval) = (event.time_running(self.now()), self.sample_interval(event));
         let seen = event.count.wrapping_sub(event.window_count);
         let elapsed = now.wrapping_sub(event.window_time);
         let least = event.least_period();

@@ -148,7 +148,8 @@ pub(crate) struct Jitter(u64);
 
 impl Jitter {
     pub(crate) const fn new(seed: u32) -> Self {
-        Self((seed as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1)
+        // A state with few bits set would give short periods for a while.
+        Self((seed as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15))
     }
 
     /// A length within half of `period`, whose mean is `period`. A narrower spread would take

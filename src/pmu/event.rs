@@ -61,8 +61,7 @@ pub struct Event {
     pub(crate) period: Period,
     /// Samples a second to steer towards, or 0.
     pub(crate) frequency: u32,
-    /// Where the window that steers the period began. While the event is stopped, the time is
-    /// kept relative to the stop.
+    /// Where the window that steers the period began, by its time running.
     pub(crate) window_time: u64,
     pub(crate) window_count: u64,
     least_period: u16,
@@ -80,8 +79,9 @@ pub struct Event {
     pub(crate) members: u8,
     /// In a leader: the PMU for whose counters the group competes.
     pub(crate) home: u8,
-    /// In a leader: times in ticks, kept relative to the owner's clock while they run.
+    /// In a leader: ticks enabled. While it is, this is relative to its owner's clock.
     pub(crate) time_enabled: u64,
+    /// Ticks with a counter. While it has one, this is relative to the CPU's clock.
     pub(crate) time_running: u64,
 }
 
@@ -116,10 +116,16 @@ impl Event {
     ///
     /// # Errors
     /// [`Error::Invalid`] if the period or frequency is 0, or the period is above 2^62.
-    #[inline]
     pub fn new(request: &Request<'_>, index: Index) -> Result<Self, Error> {
+        let mut event = Self::VACANT;
+        event.fill(request, index).map(|()| event)
+    }
+
+    /// As [`new`](Self::new), in place.
+    #[inline(always)]
+    pub(crate) fn fill(&mut self, request: &Request<'_>, index: Index) -> Result<(), Error> {
         let attr = request.attr;
-        let mut event = Self {
+        *self = Self {
             code: attr.config,
             extra: attr.config1,
             id: NEXT_ID.fetch_add(1, Relaxed),
@@ -130,12 +136,12 @@ impl Event {
             index,
             ..Self::VACANT
         };
-        event.flags.set(Flags::PER_TASK, request.per_task);
+        self.flags.set(Flags::PER_TASK, request.per_task);
         if attr.is_sampling() {
-            event.flags |= Flags::SAMPLING | Flags::ARMED;
-            event.set_sampling(attr.sampling)?;
+            self.flags |= Flags::SAMPLING | Flags::ARMED;
+            self.set_sampling(attr.sampling)?;
         }
-        Ok(event)
+        Ok(())
     }
 
     /// The same event for a child task: idle, and with nothing counted yet.
@@ -244,16 +250,26 @@ impl Event {
         };
         self.period = Period::starting_at(self.count, period);
         self.frequency = frequency;
-        (self.window_time, self.window_count) = (0, self.count);
+        self.window_count = self.count;
         self.flags.set(Flags::JITTERED, frequency != 0);
         Ok(())
     }
 
-    /// Moves the count, and leaves the distance to the next sample as it is.
-    pub(crate) fn shift_count(&mut self, by: u64) {
-        self.count = self.count.wrapping_add(by);
-        self.period.due = self.period.due.wrapping_add(by);
-        self.window_count = self.window_count.wrapping_add(by);
+    /// Moves the count and the time running, and leaves its samples as they would have been.
+    pub(crate) fn shift(&mut self, count: u64, time: u64) {
+        self.count = self.count.wrapping_add(count);
+        self.period.due = self.period.due.wrapping_add(count);
+        self.window_count = self.window_count.wrapping_add(count);
+        self.time_running = self.time_running.wrapping_add(time);
+        self.window_time = self.window_time.wrapping_add(time);
+    }
+
+    /// How long it has had a counter, in ticks.
+    #[inline(always)]
+    pub(crate) fn time_running(&self, now: u64) -> u64 {
+        let is_added = self.flags.contains(Flags::ADDED);
+        self.time_running
+            .wrapping_add(if is_added { now } else { 0 })
     }
 
     /// Notes that it has a counter, numbered as the backend likes. Call it again to move it.
@@ -340,7 +356,7 @@ impl Event {
     }
 
     /// Takes a last reading, and a sample if one is due, and stops.
-    #[inline]
+    #[inline(always)]
     pub fn stop_at(&mut self, raw: u64, width: Width, cx: &mut Context<'_>) {
         self.update(raw, width);
         if self.is_due() {

@@ -46,6 +46,15 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// The same table, for a callee that is not inlined.
+    #[inline(always)]
+    pub(crate) fn lend(&mut self) -> Table<'_> {
+        Table {
+            cpu: self.cpu,
+            task: self.task,
+        }
+    }
+
     /// The event at `index`.
     #[inline]
     pub fn get(&mut self, index: Index) -> Option<&mut Event> {

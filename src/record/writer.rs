@@ -8,6 +8,7 @@ use crate::pmu::{Capabilities, Event, Flags};
 use crate::{Attr, Frame, Mode, Sampling};
 
 /// What a sample says besides its addresses.
+#[derive(Clone, Copy)]
 pub(crate) struct SampleHead {
     pub(crate) event: u32,
     pub(crate) task: u32,
@@ -100,7 +101,7 @@ impl Writer {
 
     /// Stores a sample with up to `depth` callers. With `defer_at`, the number of the current
     /// tick, it may wait for a user stack.
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) fn chained_sample(
         &mut self,
         ring: &Ring,

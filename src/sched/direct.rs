@@ -50,7 +50,7 @@ impl<'a, H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events
     pub fn reader(&self, handle: Handle) -> Result<Reader<'a>, Error> {
         let occupant = &self.cpu.shared.occupant;
         self.with_group(handle, |core, side, slot| {
-            let event = core.sides.of(side).event(slot + handle.member);
+            let event = core.sides.of(side).event(handle.slot_after(slot));
             let event = event
                 .filter(|event| event.is_running())
                 .ok_or(Error::Stale)?;

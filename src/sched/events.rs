@@ -2,11 +2,12 @@
 
 use core::ops::DerefMut;
 
-use super::cpu::State;
+use super::access::Time;
 use super::place::{Core, Side};
+use super::reading::Place;
 use super::slots::bit;
 use super::{Cpu, Handle, PmuSet, Reading, Slots, Status, Task};
-use crate::pmu::{Context, Event, Flags, Local, MAX_PERIOD, Period};
+use crate::pmu::{Context, Event, Flags, MAX_PERIOD, Period};
 use crate::{Attr, Error, Host, Privilege, Sampling};
 
 /// The events of one CPU, or of one task as seen from a CPU.
@@ -19,7 +20,7 @@ use crate::{Attr, Error, Host, Privilege, Sampling};
 #[derive(Debug)]
 pub struct Events<'a, H, P, const N: usize, S> {
     pub(super) cpu: &'a Cpu<H, P, N, S>,
-    task: Option<&'a Task<S>>,
+    pub(super) task: Option<&'a Task<S>>,
 }
 
 impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, N, S> {
@@ -40,16 +41,6 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
             cpu: self,
             task: Some(task),
         }
-    }
-
-    #[cold]
-    #[inline(never)]
-    pub(super) fn borrow_slots_of_running(
-        &self,
-        state: &mut State<P, N, S>,
-        task: &Task<S>,
-    ) -> Result<(), Error> {
-        self.borrow_slots(state, task)
     }
 }
 
@@ -75,14 +66,13 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
             #[inline(always)]
             |core, side| core.open(side, attrs, privilege),
         )?;
-        Ok(Handle {
-            id,
-            cpu: self.cpu.id(),
+        let place = Place {
             slot,
             member: 0,
             members: attrs.len() as u8,
-            is_of_task: self.task.is_some(),
-        })
+            cpu: self.task.is_none().then_some(self.cpu.id()),
+        };
+        Ok(Handle::new(id, place))
     }
 
     /// Closes a group.
@@ -133,19 +123,24 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
     /// # Errors
     /// Those of [any method](Self#errors).
     pub fn count(&self, handle: Handle) -> Result<u64, Error> {
-        self.cpu.call(
+        self.with_group_at(
+            Time::IfAsked,
+            handle,
             #[inline(always)]
-            |state| {
-                self.within(
-                    state,
-                    self.cpu.context(),
-                    #[inline(always)]
-                    |core, side| {
-                        let slot = self.find(core.sides.of(side), handle)?;
-                        core.count(side, slot + handle.member)
-                    },
-                )
-            },
+            move |core, side, slot| core.count(side, handle.slot_after(slot)),
+        )
+    }
+
+    /// Puts the counts of a whole group, unscaled, into the start of `counts`.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if `counts` is too short.
+    pub fn counts(&self, handle: Handle, counts: &mut [u64]) -> Result<(), Error> {
+        self.with_group_at(
+            Time::IfAsked,
+            handle,
+            #[inline(always)]
+            |core, side, slot| core.counts(side, slot, counts),
         )
     }
 
@@ -155,28 +150,20 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
     /// Those of [any method](Self#errors).
     pub fn read(&self, handle: Handle) -> Result<Reading, Error> {
         self.with_group(handle, |core, side, slot| {
-            let count = core.count(side, slot + handle.member)?;
-            Ok(core.reading(side, slot, handle.member, count))
+            let count = core.count(side, handle.slot_after(slot))?;
+            Ok(core.reading(side, slot, handle.place().member, count))
         })
     }
 
-    /// Puts the counts of a whole group into the start of `counts`, and reads its leader.
+    /// As [`counts`](Self::counts), and reads the leader at the same moment.
     ///
     /// # Errors
     /// [`Error::Invalid`] if `counts` is too short.
     pub fn read_group(&self, handle: Handle, counts: &mut [u64]) -> Result<Reading, Error> {
-        let counts = (counts.get_mut(..handle.members.into()))
-            .ok_or(Error::Invalid("the buffer is shorter than the group"))?;
-        self.with_group(
-            handle,
-            #[inline(always)]
-            |core, side, slot| {
-                for (count, event) in counts.iter_mut().zip(core.sides.of(side).group(slot)) {
-                    *count = fresh_count(core.pmus, event, &mut core.cx);
-                }
-                Ok(core.reading(side, slot, 0, counts.first().copied().unwrap_or(0)))
-            },
-        )
+        self.with_group(handle, |core, side, slot| {
+            core.counts(side, slot, counts)?;
+            Ok(core.reading(side, slot, 0, counts.first().copied().unwrap_or(0)))
+        })
     }
 
     /// Sets a group's counts and times to 0, so that scaling stays right.
@@ -190,11 +177,11 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
             let (enabled, running) = slots.times(slot, core.cx.now());
             for event in slots.group(slot) {
                 fresh_count(core.pmus, event, &mut core.cx);
-                event.shift_count(event.count.wrapping_neg());
+                event.shift(event.count.wrapping_neg(), running.wrapping_neg());
             }
             let leader = slots.event(slot).ok_or(Error::Closed)?;
             leader.time_enabled = leader.time_enabled.wrapping_sub(enabled);
-            leader.time_running = leader.time_running.wrapping_sub(running);
+
             Ok(())
         })
     }
@@ -210,7 +197,7 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
             if slots.book.enabled & bit(slot) != 0 {
                 return Err(Error::Busy("the event is enabled"));
             }
-            let event = slots.event(slot + handle.member).ok_or(Error::Closed)?;
+            let event = slots.event(handle.slot_after(slot)).ok_or(Error::Closed)?;
             if event.flags.contains(Flags::IN_TICKS) {
                 return Err(Error::Invalid("a clock cannot be written"));
             } else if event.is_sampling() {
@@ -231,7 +218,7 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
     /// [`Error::Invalid`] if it only counts, or cannot sample so; [`Error::NoClockRate`].
     pub fn set_sampling(&self, handle: Handle, sampling: Sampling) -> Result<(), Error> {
         self.with_group(handle, |core, side, slot| {
-            let event = core.sides.of(side).event(slot + handle.member);
+            let event = core.sides.of(side).event(handle.slot_after(slot));
             let event = event.filter(|event| event.is_sampling());
             let event = event.ok_or(Error::Invalid("the event was not opened for sampling"))?;
             let needs_rate = matches!(sampling, Sampling::Frequency(_))
@@ -242,84 +229,14 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
             let was_running = event.is_running();
             core.pmus.stop(event, &mut core.cx);
             let result = core.pmus.set_sampling(event, sampling);
-            if result.is_ok() && event.counter().is_some() {
-                event.window_time = core.cx.now();
+            if result.is_ok() {
+                event.window_time = event.time_running(core.cx.now());
             }
             if was_running {
                 (core.pmus.start(event, &mut core.cx)).inspect_err(|_| core.cx.give_up(event))?;
             }
             result
         })
-    }
-
-    /// Runs `body` on the group that `handle` names.
-    #[inline(always)]
-    pub(super) fn with_group<R>(
-        &self,
-        handle: Handle,
-        body: impl FnOnce(&mut Core<'_, P>, Side, u8) -> Result<R, Error>,
-    ) -> Result<R, Error> {
-        self.with(
-            #[inline(always)]
-            |core, side| {
-                let slot = self.find(core.sides.of(side), handle)?;
-                body(core, side, slot)
-            },
-        )
-    }
-
-    #[inline(always)]
-    fn find(&self, slots: &mut Slots, handle: Handle) -> Result<u8, Error> {
-        match slots.event(handle.slot) {
-            Some(leader) if leader.id == handle.id => Ok(handle.slot),
-            _ => slots.find(handle.id).ok_or_else(|| match handle.cpu {
-                cpu if cpu != self.cpu.id() && !handle.is_of_task => Error::Elsewhere { cpu },
-                _ => Error::Closed,
-            }),
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn with<R>(
-        &self,
-        body: impl FnOnce(&mut Core<'_, P>, Side) -> Result<R, Error>,
-    ) -> Result<R, Error> {
-        self.cpu.call(
-            #[inline(always)]
-            |state| self.within(state, self.cpu.context_now(), body),
-        )
-    }
-
-    /// Runs `body` with these events on the side that it is given.
-    #[inline(always)]
-    pub(super) fn within<'s, R>(
-        &self,
-        state: &'s mut State<P, N, S>,
-        context: impl FnOnce(&'s mut Local) -> Context<'s>,
-        body: impl FnOnce(&mut Core<'_, P>, Side) -> Result<R, Error>,
-    ) -> Result<R, Error> {
-        let cpu = self.cpu;
-        let mut parked = None;
-        match self.task {
-            Some(task) if state.is_hosting(task) => {}
-            Some(task) if task.cpu() == Some(cpu.id()) => {
-                cpu.borrow_slots_of_running(state, task)?
-            }
-            Some(task) => parked = Some((task, task.lock_from(cpu.id())?)),
-            None => {}
-        }
-        let mut nobody;
-        let mut core = state.core(context);
-        let mut core = core.lend();
-        if let Some((_, slots)) = &mut parked {
-            nobody = Slots::new::<0>();
-            core.sides.task = slots.as_deref_mut().unwrap_or(&mut nobody);
-        }
-        let result = body(&mut core, self.task.map_or(Side::Cpu, |_| Side::Task));
-        if let Some((task, slots)) = &parked {
-            task.set_monitored(slots.as_ref().is_some_and(|slots| slots.book.used != 0));
-        }
-        result
     }
 }
 
@@ -341,6 +258,18 @@ impl<P: PmuSet> Core<'_, P> {
     fn count(&mut self, side: Side, slot: u8) -> Result<u64, Error> {
         let event = self.sides.of(side).event(slot).ok_or(Error::Closed)?;
         Ok(fresh_count(self.pmus, event, &mut self.cx))
+    }
+
+    #[inline(always)]
+    fn counts(&mut self, side: Side, slot: u8, counts: &mut [u64]) -> Result<(), Error> {
+        let group = self.sides.of(side).group(slot);
+        if counts.len() < group.len() {
+            return Err(Error::Invalid("the buffer is shorter than the group"));
+        }
+        for (count, event) in counts.iter_mut().zip(group) {
+            *count = fresh_count(self.pmus, event, &mut self.cx);
+        }
+        Ok(())
     }
 
     #[inline(always)]

@@ -217,7 +217,7 @@ impl<P: PmuSet> Core<'_, P> {
         let own = &mut *self.sides.cpu;
         let to = (own.find_room(from.group(slot).len())).ok_or(Error::StorageFull)?;
         let options = from.options(slot);
-        from.set_running(slot, false, 0);
+
         from.set_enabled(slot, false, 0);
         for (at, event) in (to..).zip(from.group(slot)) {
             if let Some(place) = own.event(at) {

@@ -2,6 +2,7 @@
 
 use core::ops::DerefMut;
 
+use super::access::Time;
 use super::place::{Core, Side};
 use super::slots::{bit, each};
 use super::{Cpu, PmuSet, Slots, Task};
@@ -56,7 +57,7 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
         self.call(|state| {
             let was_running = state.is_hosting(task);
             self.return_slots(state, task)?;
-            let result = events.within(state, self.context_now(), |core, side| {
+            let result = events.within(state, Time::AtOnce, |core, side| {
                 if let Some(slots) = task.lock_from(self.id())?.as_deref_mut() {
                     core.wind_up(slots, side);
                     task.set_monitored(false);
@@ -115,11 +116,10 @@ impl<P: PmuSet> Core<'_, P> {
             let original = group.first().and_then(|leader| heir.find(leader.id));
             let originals = original.map(|slot| heir.group(slot)).unwrap_or_default();
             for (original, copy) in originals.iter_mut().zip(group) {
-                original.shift_count(copy.count);
+                original.shift(copy.count, running);
             }
             if let Some(leader) = originals.first_mut() {
                 leader.time_enabled = leader.time_enabled.wrapping_add(enabled);
-                leader.time_running = leader.time_running.wrapping_add(running);
             }
             destroy_group(self.pmus, slots, slot);
         }
@@ -127,7 +127,7 @@ impl<P: PmuSet> Core<'_, P> {
 }
 
 /// Destroys a group that has no counters, and frees its slots.
-#[inline]
+#[inline(always)]
 pub(super) fn destroy_group(pmus: &mut impl PmuSet, slots: &mut Slots, slot: u8) {
     (slots.group(slot).iter_mut()).for_each(|event| pmus.destroy(event));
     slots.vacate(slot);

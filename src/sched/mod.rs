@@ -2,6 +2,7 @@
 //!
 //! It knows backends only through the [`Pmu`](crate::Pmu) trait.
 
+mod access;
 mod cpu;
 mod direct;
 mod events;

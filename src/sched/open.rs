@@ -1,8 +1,7 @@
 //! Opening, enabling, disabling and closing groups.
 
 use super::inherit::{destroy_first, destroy_group};
-use super::place::{Core, Side, pmus_of};
-use super::queue::is_worth_waiting;
+use super::place::{Core, Refusal, Side, pmus_of};
 use super::slots::{bit, each};
 use super::{PmuSet, Slots};
 use crate::pmu::{Capabilities, Context, Event, Flags, Index, Request};
@@ -48,8 +47,8 @@ impl<P: PmuSet> Core<'_, P> {
         let id = leader.id;
         (leader.members, leader.home) = (members, leader.pmu);
         (leader.flags).set(Flags::INHERIT, options.contains(Options::INHERIT));
-        slots.admit(slot, options);
         let mut result = check_group(self.pmus, slots, slot);
+        slots.admit(slot, options);
         if result.is_ok() && !options.contains(Options::DISABLED) {
             result = self.enable(side, slot);
         }
@@ -81,10 +80,10 @@ impl<P: PmuSet> Core<'_, P> {
         }
         match self.paused(
             #[inline(always)]
-            |core| core.run(side, slot),
+            |core| core.run::<Error>(side, slot),
         ) {
             Ok(()) => self.sides.of(side).book.had_turn |= bit(slot),
-            Err(refusal) if is_worth_waiting(&refusal) => {}
+            Err(refusal) if refusal.is_worth_waiting() => {}
             refusal => return refusal,
         }
         Ok(())
@@ -130,7 +129,7 @@ impl<P: PmuSet> Core<'_, P> {
                 },
             );
         } else {
-            slots.set_running(slot, false, self.cx.now());
+            slots.book.running &= !bit(slot);
         }
         if self.cx.local.has_failure {
             self.lend().note_failure(side, slot);
@@ -169,7 +168,7 @@ fn init(
             "only a task's user mode is open to the caller",
         ));
     }
-    *place = Event::new(request, index)?;
+    place.fill(request, index)?;
     place.budget = cx.local.sample_limit;
     pmus.init(request, place, cx)?;
     accept(pmus, request, place, cx).inspect_err(|_| pmus.destroy(place))
@@ -212,8 +211,7 @@ fn check_group(pmus: &impl PmuSet, slots: &mut Slots, slot: u8) -> Result<(), Er
             return Err(Error::Invalid("a group cannot span two hardware PMUs"));
         }
         // Two traces that took turns would each be full of holes.
-        let rivals = || slots.select(slots.book.used, |event| event.pmu == pmu);
-        if can.contains(Capabilities::TRACE) && rivals().count_ones() > 1 {
+        if can.contains(Capabilities::TRACE) && slots.book.at_home(pmu) != 0 {
             return Err(Error::Busy("the CPU or task is being traced already"));
         }
     }

@@ -62,6 +62,36 @@ pub(super) struct Core<'a, P> {
     pub(super) cx: Context<'a>,
 }
 
+/// Why a group got no counters, in as much detail as the caller needs.
+pub(super) trait Refusal: From<Error> {
+    /// Whether it may have better luck later.
+    fn is_worth_waiting(&self) -> bool;
+}
+
+impl Refusal for Error {
+    #[inline(always)]
+    fn is_worth_waiting(&self) -> bool {
+        matches!(self, Self::NoCounter | Self::Busy(_) | Self::NotMine)
+    }
+}
+
+/// A refusal that nobody will be told of. It fits a register, which an [`Error`] does not.
+pub(super) struct Brief(bool);
+
+impl From<Error> for Brief {
+    #[inline(always)]
+    fn from(refusal: Error) -> Self {
+        Self(refusal.is_worth_waiting())
+    }
+}
+
+impl Refusal for Brief {
+    #[inline(always)]
+    fn is_worth_waiting(&self) -> bool {
+        self.0
+    }
+}
+
 impl<P: PmuSet> Core<'_, P> {
     /// The same core, for a callee that is not inlined. See [`Context::lend`].
     #[inline(always)]
@@ -76,6 +106,14 @@ impl<P: PmuSet> Core<'_, P> {
         }
     }
 
+    /// The same core, for a loop that needs the time. See [`Context::settle`].
+    #[inline(always)]
+    pub(super) fn settled(&mut self) -> Core<'_, P> {
+        let mut core = self.lend();
+        core.cx.settle();
+        core
+    }
+
     /// Makes changes to the PMUs that act as one.
     #[inline(always)]
     pub(super) fn paused<R>(&mut self, change: impl FnOnce(&mut Self) -> R) -> R {
@@ -88,38 +126,41 @@ impl<P: PmuSet> Core<'_, P> {
 
     /// Gives a group counters and starts it. The books are the caller's.
     #[inline(always)]
-    pub(super) fn put_on(&mut self, side: Side, slot: u8) -> Result<(), Error> {
+    pub(super) fn put_on<E: Refusal>(&mut self, side: Side, slot: u8) -> Result<(), E> {
         if self.sides.cpu.book.exclusive | self.sides.task.book.exclusive != 0 {
-            self.lend().check_exclusion(side, slot)?;
+            self.lend().check_exclusion(side, slot).map_err(E::from)?;
         }
         let Some(event @ Event { members: 1, .. }) = self.sides.of(side).event(slot) else {
-            return self.lend().put_group_on(side, slot);
+            return self.lend().put_group_on(side, slot).map_err(E::from);
         };
         if let Err(refusal) = self.pmus.add_and_start(event, &mut self.cx) {
-            let (pmu, index) = (event.pmu, event.index);
+            let is_full = matches!(refusal, Error::NoCounter);
+            let (refusal, pmu, index) = (E::from(refusal), event.pmu, event.index);
             if event.counter().is_some() {
+                clock_in(event, self.cx.now());
                 self.lend().clear_away(side, slot);
-            } else if matches!(refusal, Error::NoCounter) && self.make_room(pmu, index) {
-                return self.lend().put_group_on(side, slot);
+            } else if is_full && self.make_room(pmu, index) {
+                return self.lend().put_group_on(side, slot).map_err(E::from);
             }
             return Err(refusal);
         }
-        open_window(event, &mut self.cx);
+        clock_in(event, self.cx.now());
         Ok(())
     }
 
     /// No member starts until all have counters.
     #[inline(never)]
     fn put_group_on(&mut self, side: Side, slot: u8) -> Result<(), Error> {
-        let (mut added, mut room_made_for) = (0, Index::NONE);
+        let (mut core, mut room_made_for) = (self.settled(), Index::NONE);
+        let now = core.cx.now();
         let refusal = 'adding: loop {
-            let group = self.sides.of(side).group(slot);
-            for event in group.iter_mut().skip(added) {
+            let group = core.sides.of(side).group(slot);
+            for event in group.iter_mut().filter(|event| event.counter().is_none()) {
                 let (pmu, index) = (event.pmu, event.index);
-                match self.pmus.add(event, &mut self.cx) {
-                    Ok(()) => added += 1,
+                match core.pmus.add(event, &mut core.cx) {
+                    Ok(()) => clock_in(event, now),
                     Err(Error::NoCounter) if room_made_for != index => {
-                        if !self.make_room(pmu, index) {
+                        if !core.make_room(pmu, index) {
                             break 'adding Error::NoCounter;
                         }
                         room_made_for = index;
@@ -128,15 +169,14 @@ impl<P: PmuSet> Core<'_, P> {
                     Err(refusal) => break 'adding refusal,
                 }
             }
-            for event in &mut *group {
-                if let Err(refusal) = self.pmus.start(event, &mut self.cx) {
+            for event in group {
+                if let Err(refusal) = core.pmus.start(event, &mut core.cx) {
                     break 'adding refusal;
                 }
-                open_window(event, &mut self.cx);
             }
             return Ok(());
         };
-        self.lend().clear_away(side, slot);
+        self.clear_away(side, slot);
         Err(refusal)
     }
 
@@ -150,11 +190,8 @@ impl<P: PmuSet> Core<'_, P> {
     #[inline(never)]
     fn clear_away(&mut self, side: Side, slot: u8) {
         for event in self.sides.of(side).group(slot) {
-            if event.is_running() {
-                close_window(event, &mut self.cx);
-            }
             if event.counter().is_some() {
-                self.pmus.del(event, &mut self.cx);
+                remove_all(self.pmus, core::slice::from_mut(event), &mut self.cx);
             }
         }
     }
@@ -170,11 +207,8 @@ impl<P: PmuSet> Core<'_, P> {
         };
         for slots in [&self.sides.cpu, &self.sides.task] {
             let book = &slots.book;
-            let rivals = book.running & if is_exclusive { !0 } else { book.exclusive };
-            if slots.select(rivals, |rival| {
-                rival.home == home && rival.counter().is_some()
-            }) != 0
-            {
+            let rivals = book.at_home(home) & if is_exclusive { !0 } else { book.exclusive };
+            if slots.select(rivals, |rival| rival.counter().is_some()) != 0 {
                 return Err(Error::NoCounter);
             }
         }
@@ -184,35 +218,35 @@ impl<P: PmuSet> Core<'_, P> {
     /// Stops a group and frees its counters. The books are the caller's.
     #[inline(always)]
     pub(super) fn take_off(&mut self, side: Side, slot: u8) {
-        let events = &mut self.sides.of(side).events;
-        let mut at = usize::from(slot);
-        let end = at
-            + events
-                .get(at)
-                .map_or(0, |leader| usize::from(leader.members));
-        while let Some(event) = events.get_mut(at) {
-            self.pmus.del(event, &mut self.cx);
-            close_window(event, &mut self.cx);
-            at += 1;
-            if at >= end {
-                break;
-            }
+        match self.sides.of(side).event(slot) {
+            Some(event @ Event { members: 1, .. }) => remove(self.pmus, event, &mut self.cx),
+            _ => remove_all(
+                self.pmus,
+                self.sides.of(side).group(slot),
+                &mut self.cx.lend(),
+            ),
         }
     }
 }
 
-/// Lets the time of an event in frequency mode run on from where it stopped.
+/// Starts the time running of an event that has got a counter.
 #[inline(always)]
-fn open_window(event: &mut Event, cx: &mut Context<'_>) {
-    if event.frequency != 0 {
-        event.window_time = event.window_time.wrapping_add(cx.now());
-    }
+fn clock_in(event: &mut Event, now: u64) {
+    event.time_running = event.time_running.wrapping_sub(now);
 }
 
 #[inline(always)]
-fn close_window(event: &mut Event, cx: &mut Context<'_>) {
-    if event.frequency != 0 {
-        event.window_time = event.window_time.wrapping_sub(cx.now());
+fn remove(pmus: &mut impl PmuSet, event: &mut Event, cx: &mut Context<'_>) {
+    pmus.del(event, cx);
+    event.time_running = event.time_running.wrapping_add(cx.now());
+}
+
+#[inline(never)]
+fn remove_all(pmus: &mut impl PmuSet, group: &mut [Event], cx: &mut Context<'_>) {
+    let mut cx = cx.lend();
+    cx.settle();
+    for event in group {
+        remove(pmus, event, &mut cx);
     }
 }
 

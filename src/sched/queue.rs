@@ -1,37 +1,32 @@
 //! Which groups have counters, and which wait for them.
 
 use super::PmuSet;
-use super::place::{Core, Side, pmus_of};
+use super::place::{Brief, Core, Refusal, Side, pmus_of};
 use super::slots::{bit, each};
 use crate::Error;
 use crate::pmu::Flags;
 
-/// Whether a group that was refused for this reason may have better luck later.
-#[inline(always)]
-pub(super) fn is_worth_waiting(refusal: &Error) -> bool {
-    matches!(refusal, Error::NoCounter | Error::Busy(_) | Error::NotMine)
-}
-
 impl<P: PmuSet> Core<'_, P> {
     /// Tries to run a waiting group. One that can never run is disabled.
     #[inline(always)]
-    pub(super) fn run(&mut self, side: Side, slot: u8) -> Result<(), Error> {
-        if let Err(refusal) = self.put_on(side, slot) {
-            if !is_worth_waiting(&refusal) {
+    pub(super) fn run<E: Refusal>(&mut self, side: Side, slot: u8) -> Result<(), E> {
+        if let Err(refusal) = self.put_on::<E>(side, slot) {
+            if !refusal.is_worth_waiting() {
                 self.lend().fail(side, slot);
             }
             return Err(refusal);
         }
-        self.sides.of(side).set_running(slot, true, self.cx.now());
+        self.sides.of(side).book.running |= bit(slot);
         Ok(())
     }
 
     /// Tries to run each of the waiting `groups`, and returns those that now run.
     #[inline(never)]
     pub(super) fn run_each(&mut self, side: Side, groups: u64) -> u64 {
+        let mut core = self.settled();
+        // A refusal is in the books: the group waits on, or has failed.
         for slot in each(groups) {
-            // A refusal is in the books: the group waits on, or has failed.
-            _ = self.run(side, slot);
+            _ = core.run::<Brief>(side, slot);
         }
         groups & self.sides.of(side).book.running
     }
@@ -40,14 +35,18 @@ impl<P: PmuSet> Core<'_, P> {
     #[inline(always)]
     pub(super) fn rest(&mut self, side: Side, slot: u8) {
         self.take_off(side, slot);
-        self.sides.of(side).set_running(slot, false, self.cx.now());
+        self.sides.of(side).book.running &= !bit(slot);
     }
 
     /// Makes those of `groups` wait that are running.
     #[inline(never)]
     pub(super) fn rest_each(&mut self, side: Side, groups: u64) {
-        for slot in each(groups & self.sides.of(side).book.running) {
-            self.rest(side, slot);
+        let mut core = self.settled();
+        let book = &mut core.sides.of(side).book;
+        let running = groups & book.running;
+        book.running &= !groups;
+        for slot in each(running) {
+            core.take_off(side, slot);
         }
     }
 
@@ -56,7 +55,7 @@ impl<P: PmuSet> Core<'_, P> {
     #[inline(never)]
     fn fail(&mut self, side: Side, slot: u8) {
         let (slots, now) = (self.sides.of(side), self.cx.now());
-        slots.set_running(slot, false, now);
+        slots.book.running &= !bit(slot);
         slots.set_enabled(slot, false, now);
         if let Some(leader) = slots.event(slot) {
             leader.flags |= Flags::FAILED;
@@ -141,7 +140,7 @@ impl<P: PmuSet> Core<'_, P> {
         book.go_live(self.cx.now());
         let mut refused = 0;
         for slot in each(book.running) {
-            if self.put_on(side, slot).is_err() {
+            if self.put_on::<Brief>(side, slot).is_err() {
                 refused |= bit(slot);
             }
         }
@@ -155,9 +154,7 @@ impl<P: PmuSet> Core<'_, P> {
     /// Then it serves those that wait.
     #[inline(never)]
     fn reclaim(&mut self, side: Side, groups: u64) {
-        for slot in each(groups) {
-            self.sides.of(side).set_running(slot, false, self.cx.now());
-        }
+        self.sides.of(side).book.running &= !groups;
         for slot in each(groups) {
             // The CPU's events have had the counters while the task was away.
             if let (Side::Task, Err(Error::NoCounter)) = (side, self.push_in(side, slot, &[])) {

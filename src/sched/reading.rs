@@ -10,23 +10,57 @@ use crate::time::scale;
 pub struct Handle {
     /// The leader's id.
     pub(super) id: u64,
-    /// Where it was opened, if it is a CPU's.
-    pub(super) cpu: u32,
+    /// A [`Place`], as one word, so that a handle travels in two registers.
+    place: u64,
+}
+
+/// Where a handle's event is.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
     /// The leader's slot, unless the group has been inherited or adopted.
     pub(super) slot: u8,
     pub(super) member: u8,
     pub(super) members: u8,
-    pub(super) is_of_task: bool,
+    /// The CPU that opened it, if it is not a task's.
+    pub(super) cpu: Option<u32>,
 }
 
 impl Handle {
+    #[inline(always)]
+    pub(super) fn new(id: u64, place: Place) -> Self {
+        let [a, b, c, d] = place.cpu.unwrap_or(0).to_le_bytes();
+        let has_cpu = place.cpu.is_some().into();
+        let place =
+            u64::from_le_bytes([place.slot, place.member, place.members, has_cpu, a, b, c, d]);
+        Self { id, place }
+    }
+
+    #[inline(always)]
+    pub(super) fn place(self) -> Place {
+        let [slot, member, members, has_cpu, ..] = self.place.to_le_bytes();
+        let cpu = (has_cpu != 0).then_some((self.place >> 32) as u32);
+        Place {
+            slot,
+            member,
+            members,
+            cpu,
+        }
+    }
+
+    /// The slot of its event, given that of the leader.
+    #[inline(always)]
+    pub(super) fn slot_after(self, leader: u8) -> u8 {
+        leader.wrapping_add(self.place().member)
+    }
+
     /// The member of its group at `position`. The leader is at 0.
     #[must_use]
     pub fn member(self, position: usize) -> Option<Self> {
+        let place = self.place();
         let member = u8::try_from(position)
             .ok()
-            .filter(|&at| at < self.members)?;
-        Some(Self { member, ..self })
+            .filter(|&at| at < place.members)?;
+        Some(Self::new(self.id, Place { member, ..place }))
     }
 }
 

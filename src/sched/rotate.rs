@@ -4,29 +4,28 @@
 //! the group's owner, so the order survives switches and migrations, and tasks cannot fall into
 //! step with the tick and starve an event.
 
-use super::PmuSet;
 use super::place::{Core, Side};
-use super::slots::{bit, each};
+use super::{PmuSet, Slots};
 
 impl<P: PmuSet> Core<'_, P> {
     /// Gives the next groups their turn, on each PMU for which some are waiting.
     #[inline(never)]
     pub(super) fn rotate(&mut self) {
-        let mut contended = 0;
-        for side in Side::BOTH {
-            let slots = self.sides.of(side);
-            for slot in each(slots.book.waiting()) {
-                contended |= slots.event(slot).map_or(0, |leader| bit(leader.home));
+        self.paused(|core| {
+            for pmu in 0..P::LEN {
+                let waiting = |slots: &Slots| slots.book.waiting() & slots.book.at_home(pmu);
+                if waiting(core.sides.cpu) | waiting(core.sides.task) != 0 {
+                    core.rotate_on(pmu);
+                }
             }
-        }
-        self.paused(|core| each(contended).for_each(|pmu| core.rotate_on(pmu)));
+        });
     }
 
+    #[inline(never)]
     fn rotate_on(&mut self, pmu: u8) {
         let rivals = Side::BOTH.map(|side| {
             let slots = self.sides.of(side);
-            let unpinned = slots.book.enabled & !slots.book.pinned;
-            let rivals = slots.select(unpinned, |leader| leader.home == pmu);
+            let rivals = slots.book.at_home(pmu) & slots.book.enabled & !slots.book.pinned;
             let owed = rivals & !slots.book.had_turn;
             if rivals != 0 {
                 self.rest_each(side, rivals);

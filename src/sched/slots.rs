@@ -35,13 +35,15 @@ pub(super) struct Book {
     pub(super) exclusive: u64,
     /// The groups that have run in this round of the rotation.
     pub(super) had_turn: u64,
-    /// How long the owner has been live. Like an event's times, it is kept relative to the clock
-    /// that drives it while it runs, so a switch touches no event's times.
+    /// How long the owner has been live. While it is, this is relative to the CPU's clock, and
+    /// times enabled are relative to this. So a switch need not visit groups that wait.
     clock: u64,
     /// The tick at which sampling events last got a new budget.
     pub(super) refreshed: u32,
     /// Whether the owner is an online CPU, or a task on one.
     pub(super) is_live: bool,
+    /// For each PMU, the groups that compete for its counters.
+    homes: [u64; 16],
 }
 
 /// The bit of a slot.
@@ -62,9 +64,9 @@ pub(super) fn each(mut set: u64) -> impl Iterator<Item = u8> {
     })
 }
 
-/// The bits of `len` slots from `slot` on.
+/// The bits of a group of `len` from `slot` on.
 fn run(slot: u8, len: usize) -> u64 {
-    let ones = 1u64.checked_shl(len as u32).unwrap_or(0).wrapping_sub(1);
+    let ones = (1 << (len % 64)) - 1;
     ones << (slot % 64)
 }
 
@@ -79,6 +81,12 @@ impl Book {
     #[inline(always)]
     pub(super) fn ready(&self) -> u64 {
         if self.is_live { self.waiting() } else { 0 }
+    }
+
+    /// The groups that compete for the counters of `pmu`.
+    #[inline(always)]
+    pub(super) fn at_home(&self, pmu: u8) -> u64 {
+        self.homes.get(usize::from(pmu)).copied().unwrap_or(0)
     }
 
     /// How long the owner has been live.
@@ -115,6 +123,7 @@ impl Slots {
                 clock: 0,
                 refreshed: 0,
                 is_live: false,
+                homes: [0; 16],
             },
             events: [const { Event::VACANT }; N],
         }
@@ -162,9 +171,16 @@ impl Slots {
     }
 
     /// Enters the group that has been put into `slot` in the books, disabled.
-    #[inline]
+    #[inline(always)]
     pub(super) fn admit(&mut self, slot: u8, options: Options) {
-        let members = run(slot, self.group(slot).len());
+        let group = self.group(slot);
+        let (members, home) = (
+            run(slot, group.len()),
+            group.first().map_or(0, |leader| leader.home),
+        );
+        if let Some(groups) = self.book.homes.get_mut(usize::from(home)) {
+            *groups |= bit(slot);
+        }
         self.book.used |= members;
         self.book.sampling |= self.select(members, Event::is_sampling);
         if options.contains(Options::PINNED) {
@@ -185,14 +201,20 @@ impl Slots {
     }
 
     /// Frees the slots of a group that has no counters.
-    #[inline]
+    #[inline(always)]
     pub(super) fn vacate(&mut self, slot: u8) {
         let group = self.group(slot);
-        let others = !run(slot, group.len());
+        let (others, home) = (
+            !run(slot, group.len()),
+            group.first().map_or(0, |leader| leader.home),
+        );
         for event in group {
             (event.id, event.members) = (0, 0);
         }
         let book = &mut self.book;
+        if let Some(groups) = book.homes.get_mut(usize::from(home)) {
+            *groups &= others;
+        }
         book.used &= others;
         book.sampling &= others;
         book.enabled &= others;
@@ -205,32 +227,23 @@ impl Slots {
     /// Starts or stops a group's time enabled.
     #[inline(always)]
     pub(super) fn set_enabled(&mut self, slot: u8, is_on: bool, now: u64) {
-        let time = self.book.time(now);
-        if let Some(leader) = self.events.get_mut(usize::from(slot)) {
-            let set = &mut self.book.enabled;
-            switch_stopwatch(set, slot, &mut leader.time_enabled, is_on, time);
-        }
-    }
-
-    /// Starts or stops a group's time running.
-    #[inline(always)]
-    pub(super) fn set_running(&mut self, slot: u8, is_on: bool, now: u64) {
-        let time = self.book.time(now);
-        if let Some(leader) = self.events.get_mut(usize::from(slot)) {
-            let set = &mut self.book.running;
-            switch_stopwatch(set, slot, &mut leader.time_running, is_on, time);
+        let (time, was_on) = (self.book.time(now), self.book.enabled & bit(slot) != 0);
+        if let (true, Some(leader)) = (was_on != is_on, self.events.get_mut(usize::from(slot))) {
+            self.book.enabled ^= bit(slot);
+            let change = if is_on { time.wrapping_neg() } else { time };
+            leader.time_enabled = leader.time_enabled.wrapping_add(change);
         }
     }
 
     /// A group's time enabled and time running, in ticks.
     #[inline(always)]
     pub(super) fn times(&self, slot: u8, now: u64) -> (u64, u64) {
-        let time = self.book.time(now);
-        let part = |set: u64| if set & bit(slot) == 0 { 0 } else { time };
+        let is_enabled = self.book.enabled & bit(slot) != 0;
+        let time = if is_enabled { self.book.time(now) } else { 0 };
         self.events.get(usize::from(slot)).map_or((0, 0), |leader| {
             (
-                leader.time_enabled.wrapping_add(part(self.book.enabled)),
-                leader.time_running.wrapping_add(part(self.book.running)),
+                leader.time_enabled.wrapping_add(time),
+                leader.time_running(now),
             )
         })
     }
@@ -239,13 +252,5 @@ impl Slots {
     #[inline]
     pub(super) fn has_failed(&mut self, slot: u8) -> bool {
         (self.group(slot).iter()).any(|event| event.flags.contains(Flags::FAILED))
-    }
-}
-
-#[inline(always)]
-fn switch_stopwatch(set: &mut u64, slot: u8, total: &mut u64, is_on: bool, time: u64) {
-    if (*set & bit(slot) != 0) != is_on {
-        *set ^= bit(slot);
-        *total = total.wrapping_add(if is_on { time.wrapping_neg() } else { time });
     }
 }

@@ -80,7 +80,7 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
             return is_same.then_some(()).ok_or(refusal);
         }
         let mut slots = task.lock()?;
-        state.guest = slots.take();
+        core::mem::swap(&mut state.guest, &mut slots);
         task.set_monitored(state.guest.is_some());
         drop(slots);
         state.guest_id = task.id();

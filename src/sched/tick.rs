@@ -221,12 +221,13 @@ impl Slots {
 fn is_overdue(event: &Event, cx: &mut Context<'_>) -> bool {
     event.frequency != 0
         && event.is_running()
-        && cx.now().wrapping_sub(event.window_time) / 2 > cx.sample_interval(event)
+        && event.time_running(cx.now()).wrapping_sub(event.window_time) / 2
+            > cx.sample_interval(event)
 }
 
 fn shorten(event: &mut Event, cx: &mut Context<'_>) {
     // Stopping it may have taken a sample, and so have opened a new window.
-    if event.window_time != cx.now() {
+    if event.window_time != event.time_running(cx.now()) {
         cx.steer(event);
         event.period.cut(event.count, event.period.nominal);
     }

@@ -290,7 +290,9 @@ impl<B: SysRegBus> Pmu for Armv8<B> {
     /// Moves an event that counts cycles to the cycle counter, if that has come free.
     #[inline(always)]
     fn make_room(&mut self, _: Index, events: &mut Table<'_>, cx: &mut Context<'_>) -> bool {
-        self.movable != 0 && self.free & CYCLE_COUNTER_BIT != 0 && self.move_cycles(events, cx)
+        self.movable != 0
+            && self.free & CYCLE_COUNTER_BIT != 0
+            && self.move_cycles(&mut events.lend(), &mut cx.lend())
     }
 
     #[inline]

@@ -92,6 +92,32 @@ impl<const N: usize> Soft<N> {
         self.registry.get(event.code as usize)
     }
 
+    #[inline(never)]
+    fn grant(
+        &self,
+        request: &Request<'_>,
+        event: &mut Event,
+        tallies: &[Tally],
+    ) -> Result<(), Error> {
+        let source = self.look_up(request.attr.kind, request.attr.config)?;
+        DESCRIPTION.admit(request)?;
+        if request.attr.config1 | request.attr.config2 != 0 {
+            return Err(Error::Unsupported("soft events take no qualifiers"));
+        }
+        if !source.hold() {
+            return Err(Error::InvalidConfig);
+        }
+        event.code = source.tally() as u64;
+        if source.tally() >= tallies.len() {
+            source.let_go();
+            return Err(Error::Invalid(
+                "the CPU has been lent no tally for the soft event",
+            ));
+        }
+        Self::allocate(source, event);
+        Ok(())
+    }
+
     /// Completes the grant of a counter that holds `source`.
     fn allocate(source: &SoftEvent, event: &Event) {
         // A task's counter arms the probes for as long as it is open. Otherwise every switch
@@ -142,30 +168,17 @@ impl<const N: usize> Pmu for Soft<N> {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     fn event_init(
         &mut self,
         request: &Request<'_>,
         event: &mut Event,
         cx: &mut Context<'_>,
     ) -> Result<(), Error> {
-        let source = self.look_up(request.attr.kind, request.attr.config)?;
-        DESCRIPTION.admit(request)?;
-        if request.attr.config1 | request.attr.config2 != 0 {
-            return Err(Error::Unsupported("soft events take no qualifiers"));
+        match request.attr.kind {
+            KIND | Kind::SOFTWARE => self.grant(request, event, cx.shared.tallies),
+            _ => Err(Error::NotMine),
         }
-        if !source.hold() {
-            return Err(Error::InvalidConfig);
-        }
-        event.code = source.tally() as u64;
-        if tally_of(event, cx).is_none() {
-            source.let_go();
-            return Err(Error::Invalid(
-                "the CPU has been lent no tally for the soft event",
-            ));
-        }
-        Self::allocate(source, event);
-        Ok(())
     }
 
     fn inherit(&mut self, copy: &mut Event) -> Result<(), Error> {

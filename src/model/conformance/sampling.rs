@@ -74,11 +74,7 @@ pub(super) fn new_period_takes_effect(bench: &mut Bench<'_>) -> Verdict {
         )?;
         bench.start(0)?;
         run(bench, 10 * PERIOD)?;
-        compare(
-            "the number of samples in 2.5 new periods",
-            bench.samples(),
-            2,
-        )
+        expect_samples(bench, 2, "the number of samples in 2.5 new periods")
     })
 }
 

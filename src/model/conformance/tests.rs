@@ -245,7 +245,7 @@ impl Pmu for Driver<'_> {
             return Ok(());
         };
         if self.0.has(Bug::StartForgetsTheTotal) {
-            event.shift_count(event.count().wrapping_neg());
+            event.shift(event.count().wrapping_neg(), 0);
         }
         if self.0.has(Bug::StartBeginsANewPeriod) && event.is_sampling() {
             event.set_sampling(Sampling::Period(event.period.nominal))?;

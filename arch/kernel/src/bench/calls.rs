@@ -32,43 +32,37 @@ fn round_trip() -> u64 {
     cost
 }
 
-/// Times a call that must succeed. The check is part of the cost, as it is of any real use.
+/// Checks a call's result, which is part of its cost, as it is of any real use.
 #[inline(always)]
-fn checked<T>(mut call: impl FnMut() -> core::result::Result<T, kpmu::Error>) -> Result<u64> {
-    let mut failure = None;
-    let cost = cost(
-        #[inline(always)]
-        || call().map_err(|error| failure = Some(error)).ok(),
-    );
-    failure.map_or(Ok(cost), |error| Err(error.into()))
+fn ok<T>(result: core::result::Result<T, kpmu::Error>) -> T {
+    result.unwrap_or_else(|error| panic!("a timed call failed: {error}"))
 }
 
 impl<P: PmuSet + Send> Rig<'_, P> {
     pub(super) fn counter_calls(&self) -> Result {
         let (cores, task) = (self.cores, &self.task.events);
-        let events = || cores.this().events_of(task);
-        let read = |groups| self.with(groups, |open| checked(|| events().count(open[0])));
+        let events = move || cores.this().events_of(task);
+        let read = |groups| self.with(groups, |open| Ok(cost(|| ok(events().count(open[0])))));
         self.row("read_1", || read(&[ONE]))?;
         self.row("read_1_of_60", || read(&[ONE; 60]))?;
         self.row("read_group_4", || {
             let mut counts = [0; 4];
             self.with(&[FOUR], |open| {
-                checked(|| events().read_group(open[0], &mut counts))
+                Ok(cost(|| ok(events().counts(open[0], &mut counts))))
             })
         })?;
         self.row("read_direct", || {
             self.with(&[ONE], |open| {
                 let reader = events().reader(open[0])?;
-                checked(|| reader.count())
+                Ok(cost(move || ok(reader.count())))
             })
         })?;
         self.row("disable_enable", || {
             self.with(&[ONE], |open| {
-                checked(|| {
-                    events()
-                        .disable(open[0])
-                        .and_then(|()| events().enable(open[0]))
-                })
+                Ok(cost(|| {
+                    ok(events().disable(open[0]));
+                    ok(events().enable(open[0]));
+                }))
             })
         })?;
 
@@ -88,8 +82,8 @@ impl<P: PmuSet + Send> Rig<'_, P> {
 
         let disabled = INSTRUCTIONS.with(Options::DISABLED);
         let open_close = |attr| {
-            let call = || events().close(events().open(&attr, Privilege::Kernel)?);
-            self.with(&[&[disabled]], |_| checked(call))
+            let call = || ok(events().close(ok(events().open(&attr, Privilege::Kernel))));
+            self.with(&[&[disabled]], |_| Ok(cost(call)))
         };
         self.row("open_close_disabled", || open_close(disabled))?;
         self.row("open_close_enabled", || open_close(INSTRUCTIONS))
@@ -120,7 +114,10 @@ impl<P: PmuSet + Send> Rig<'_, P> {
         })?;
         self.row("switch_out_in_idle", || {
             let (_masked, core, task) = (sync::mask(), self.cores.this(), &self.task.events);
-            checked(move || core.switch_out(task).and_then(|()| core.switch_in(task)))
+            Ok(cost(move || {
+                ok(core.switch_out(task));
+                ok(core.switch_in(task));
+            }))
         })
     }
 }

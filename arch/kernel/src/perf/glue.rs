@@ -8,7 +8,7 @@ use crate::trap::Trap;
 use crate::{PLATFORM, cpu, time, user};
 use alloc::boxed::Box;
 use kpmu::backend::{clock::Timer, soft::SoftEvent};
-use kpmu::{Claim, Frame, Host, PmuSet, Slots, Stack, Tally, Word, probe};
+use kpmu::{Claim, Frame, Host, Mode, PmuSet, Slots, Stack, Tally, Word, probe};
 
 /// The words in each CPU's sample ring.
 pub const RING_WORDS: usize = 256 * 1024;
@@ -78,6 +78,11 @@ impl Timer for Kernel {
 }
 
 #[inline(always)]
+fn mode(trap: &Trap) -> Mode {
+    if trap.user { Mode::User } else { Mode::Kernel }
+}
+
+#[inline(always)]
 fn frame(trap: &Trap) -> Frame<'static> {
     let (frame, stack) = task::with_current(|task| match (trap.user, task.is_user()) {
         (true, _) => (Frame::user(trap.pc), user::STACK),
@@ -116,7 +121,7 @@ impl<P: PmuSet + Send> Hooks for Cores<P> {
 
     #[inline(always)]
     fn tick(&self, trap: &Trap) {
-        probe!(events::CLOCK_HARD, self.this(), frame(trap));
+        probe!(events::CLOCK_HARD, self.this(), mode(trap), frame(trap));
         self.this().tick();
     }
 
@@ -148,10 +153,20 @@ impl<P: PmuSet + Send> Hooks for Cores<P> {
 
     #[inline(always)]
     fn page_fault(&self, trap: &Trap, write: bool) {
-        probe!(events::PAGE_FAULTS, self.this(), frame(trap));
+        probe!(events::PAGE_FAULTS, self.this(), mode(trap), frame(trap));
         match write {
-            true => probe!(events::PAGE_FAULT_WRITE, self.this(), frame(trap)),
-            false => probe!(events::PAGE_FAULT_READ, self.this(), frame(trap)),
+            true => probe!(
+                events::PAGE_FAULT_WRITE,
+                self.this(),
+                mode(trap),
+                frame(trap)
+            ),
+            false => probe!(
+                events::PAGE_FAULT_READ,
+                self.this(),
+                mode(trap),
+                frame(trap)
+            ),
         };
     }
 
