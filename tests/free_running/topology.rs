@@ -28,7 +28,7 @@ fn die_level_counts_only_if_there_are_several_dies() {
 }
 
 #[test]
-fn module_is_the_cores_on_one_l2_cache() {
+fn module_goes_by_the_first_core_on_its_l2_cache() {
     let leaves = with_levels(
         Leaves::intel(6, 0xaf),
         0x1f,
@@ -37,7 +37,10 @@ fn module_is_the_cores_on_one_l2_cache() {
     )
     .with(4, 0, [1 << 5 | 1, 0, 0, 0])
     .with(4, 1, [7 << 14 | 2 << 5 | 3, 0, 0, 0]);
-    assert_eq!(Topology::detect(&leaves), Topology::new(0, 13).in_module(3));
+    assert_eq!(
+        Topology::detect(&leaves),
+        Topology::new(0, 13).in_module(12)
+    );
 }
 
 #[test]

@@ -29,6 +29,9 @@ const EXTENSIONS: &[&Extension] = &[
     &pmus::gpu::EXTENSION,
     &pmus::tile::EXTENSION,
     &pmus::x86::EXTENSION,
+    // Their steps in the tour follow its `model x86`.
+    &pmus::meters::EXTENSION,
+    &pmus::trace::EXTENSION,
 ];
 
 /// Sets up the boot CPU and the machine. The boot protocol's entry point ends here.

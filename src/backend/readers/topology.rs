@@ -63,11 +63,14 @@ impl Topology {
         let id = (ApicId::by_levels(cpu, LEVELS_WITH_DIES))
             .or_else(|| ApicId::by_levels(cpu, LEVELS))
             .unwrap_or_else(|| ApicId::by_counts(cpu));
+        let core = id.above(id.core_shift);
+        // A hybrid part has modules of several sizes, so each goes by its first core.
+        let cores_on_l2 = l2_shift(cpu).saturating_sub(id.core_shift);
         Self {
             package: id.above(id.package_shift),
             die: id.die_shift.map(|shift| id.above(shift)),
-            module: id.above(l2_shift(cpu).max(id.core_shift)),
-            core: id.above(id.core_shift),
+            module: core & u32::MAX.wrapping_shl(cores_on_l2),
+            core,
         }
     }
 

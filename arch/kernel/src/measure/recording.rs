@@ -126,6 +126,10 @@ pub(crate) unsafe fn drain_in_panic() -> Result {
         return Ok(());
     };
     rings().try_for_each(|ring| writer.log.drain_in_panic(ring, &mut Console))?;
+    if writer.has_trace {
+        // A trace's newest branches reach its ring when it stops. It cannot if kpmu itself panicked.
+        _ = profiler().suspend_and_resume();
+    }
     writer.drain_the_rest()?;
     Ok(writer.log.encoder().flush(&mut Console)?)
 }

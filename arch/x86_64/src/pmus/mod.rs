@@ -2,7 +2,9 @@
 
 mod bus;
 pub mod gpu;
+pub mod meters;
 pub mod tile;
+pub mod trace;
 pub mod x86;
 
 use kpmu::{Error, Socket};
@@ -12,7 +14,14 @@ use kpmu_kernel::perf::{self, Clock, Core, Cores, Soft};
 pub type Pmus = (
     Soft,
     Clock,
+    Socket<trace::Pmu>,
     Socket<x86::Pmu>,
+    Socket<meters::Residency>,
+    Socket<meters::Residency>,
+    Socket<meters::Residency>,
+    Socket<meters::Energy>,
+    Socket<meters::Energy>,
+    Socket<meters::Clocks>,
     Socket<tile::Pmu>,
     Socket<gpu::Pmu>,
 );
@@ -23,14 +32,25 @@ fn new_pmus() -> Pmus {
     (
         perf::soft(),
         perf::clock(),
+        Socket::new("intel_bts"),
         Socket::new("cpu"),
+        Socket::new("cstate_core"),
+        Socket::new("cstate_module"),
+        Socket::new("cstate_pkg"),
+        Socket::new("power"),
+        Socket::new("power_core"),
+        Socket::new("msr"),
         Socket::new("tile"),
         Socket::new("i915"),
     )
 }
 
-fn cpu(pmus: &mut Pmus) -> &mut Socket<x86::Pmu> {
+fn bts(pmus: &mut Pmus) -> &mut Socket<trace::Pmu> {
     &mut pmus.2
+}
+
+fn cpu(pmus: &mut Pmus) -> &mut Socket<x86::Pmu> {
+    &mut pmus.3
 }
 
 fn tile(pmus: &mut Pmus) -> &mut Socket<tile::Pmu> {

@@ -64,7 +64,9 @@ fn plug(core: &Core<Pmus>, bus: Bus) -> core::result::Result<(), Error> {
         trap::expect_pmu_nmis(!bus.is_model());
         report_firmware(core.id(), pmu.summary());
     }
-    core.plug(super::cpu, pmu)
+    core.plug(super::cpu, pmu)?;
+    super::trace::plug(core, bus)?;
+    super::meters::plug(core, bus)
 }
 
 fn report_firmware(cpu: u32, Summary { firmware, .. }: Summary) {
