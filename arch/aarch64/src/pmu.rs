@@ -7,8 +7,35 @@ use kpmu::Socket;
 use kpmu::backend::armv8::{Armv8, NAME};
 use kpmu::hal::sysreg::{NativeSysRegs, SysReg, SysRegBus};
 use kpmu::pmu::ReadCounter;
-use kpmu_kernel::cpu;
 use kpmu_kernel::perf::{self, Clock, Cores, Soft};
+use kpmu_kernel::{Check, Extension, cpu, ensure, measure};
+
+pub const EXTENSION: Extension = Extension {
+    checks: &[
+        Check {
+            pmu: NAME,
+            claim: measure::DIRECT_READS,
+            run: || measure::check_direct_reads(&CORES),
+        },
+        Check {
+            pmu: NAME,
+            claim: "counts user mode and the kernel apart",
+            run: check_filters,
+        },
+    ],
+    tour: &["stat -e cycles:u,cycles:k user 1000000"],
+    ..Extension::NONE
+};
+
+fn check_filters() -> kpmu_kernel::Result {
+    let counts = measure::count("cycles:u,cycles:k,cycles", "user 5000000")?;
+    let (user, kernel, all) = (counts[0], counts[1], counts[2]);
+    ensure!(
+        user > 0 && kernel > 0 && (user + kernel).abs_diff(all) < all / 10,
+        "{user} in user mode and {kernel} in the kernel, of {all}"
+    );
+    Ok(())
+}
 
 const EVENT_COUNTERS: u64 = 0x7fff_ffff;
 const INST_RETIRED: u64 = 0x08;

@@ -1,6 +1,7 @@
 //! The device tree, the SBI's harts and timer, and QEMU's exit device.
 
 use crate::{boot, memory};
+use core::sync::atomic::Ordering::SeqCst;
 use fdt::Fdt;
 use kpmu_kernel::{PLATFORM, cpu};
 use sbi_rt::{HartMask, SbiRet};
@@ -71,7 +72,8 @@ pub unsafe fn start_cpu(id: usize, stack_top: usize) {
     while is_on_its_way(sbi_rt::hart_get_status(hart)) {
         PLATFORM.relax();
     }
-    sbi_rt::hart_start(hart, boot::secondary_start as *const () as usize, stack_top);
+    boot::NEXT_STACK.store(stack_top, SeqCst);
+    sbi_rt::hart_start(hart, boot::_start as *const () as usize, 0);
 }
 
 pub fn stop_cpu() -> ! {

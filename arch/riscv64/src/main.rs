@@ -19,7 +19,7 @@ mod trap;
 use kpmu_kernel::{Extension, cpu, heap};
 
 /// What this port adds to the shell.
-const EXTENSIONS: &[&Extension] = &[];
+const EXTENSIONS: &[&Extension] = &[&pmu::EXTENSION];
 
 /// Sets up the boot hart and the machine.
 extern "C" fn main(hart: usize, device_tree: *const u8) -> ! {

@@ -7,9 +7,34 @@ use kpmu::backend::sbi::{NAME, Sbi};
 use kpmu::hal::sbi::{NativeSbi, SbiBus};
 use kpmu::pmu::ReadCounter;
 use kpmu_kernel::perf::{self, Clock, Cores, Soft};
-use kpmu_kernel::{println, time};
+use kpmu_kernel::{Check, Extension, ensure, measure, println, time};
+
+pub const EXTENSION: Extension = Extension {
+    checks: &[
+        Check {
+            pmu: NAME,
+            claim: measure::DIRECT_READS,
+            run: || measure::check_direct_reads(&CORES),
+        },
+        Check {
+            pmu: NAME,
+            claim: "counts the firmware's timer calls",
+            run: check_firmware_event,
+        },
+    ],
+    tour: &["stat -e fw_set_timer,dTLB-store-misses faults 1000"],
+    ..Extension::NONE
+};
+
+/// Each tick sets the timer once, and 100 ms have at most 26 of them.
+fn check_firmware_event() -> kpmu_kernel::Result {
+    let calls = measure::count("fw_set_timer", "split 100")?[0];
+    ensure!((1..=30).contains(&calls), "{calls} calls in 100 ms");
+    Ok(())
+}
 
 const PMU: u32 = 0x50_4d55;
+const GET_INFO: u32 = 1;
 const CONFIG_MATCHING: u32 = 2;
 const START: u32 = 3;
 const STOP: u32 = 4;
@@ -19,6 +44,7 @@ const NOT_SUPPORTED: i64 = -2;
 
 /// The numbers that OpenSBI gives to `cycle` and `instret`, as a mask.
 const FIXED_COUNTERS: u64 = 0b101;
+const INSTRET: u64 = 2;
 const CYCLES: u64 = 1;
 const INSTRUCTIONS: u64 = 2;
 const CACHE_EVENTS: core::ops::Range<u64> = 0x1_0000..0x2_0000;
@@ -93,6 +119,12 @@ impl SbiBus for Bus {
     #[inline(always)]
     fn call(&mut self, extension: u32, function: u32, arguments: [u64; 5]) -> Result<u64, i64> {
         match (extension, function, arguments) {
+            // Without -icount, QEMU's instructions are the host's time.
+            (PMU, GET_INFO, [INSTRET, ..]) | (PMU, CONFIG_MATCHING, [_, _, _, INSTRUCTIONS, _])
+                if !IS_COUNTED.load(Relaxed) =>
+            {
+                return Err(NOT_SUPPORTED);
+            }
             (PMU, CONFIG_MATCHING, _) => return self.configure(arguments),
             (PMU, START, _) => return self.start(arguments),
             (PMU, STOP, [counter, _, STOP_AND_FREE, ..]) => *self.event_on(counter) = 0,

@@ -1,6 +1,7 @@
 //! The commands that measure: `list`, `stat`, `record`, `selftest` and `stress`.
 
 mod counter;
+mod direct;
 mod options;
 pub(crate) mod record;
 pub(crate) mod recording;
@@ -10,6 +11,7 @@ pub(crate) mod stat;
 pub(crate) mod stress;
 
 pub use counter::Counter;
+pub use direct::{DIRECT_READS, check_direct_reads};
 pub use session::Session;
 pub use stat::count;
 

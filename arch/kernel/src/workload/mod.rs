@@ -4,6 +4,7 @@ mod astray;
 mod demo;
 mod faults;
 mod hotplug;
+mod rival;
 mod timed;
 
 use crate::shell::number;
@@ -63,6 +64,12 @@ const BUILT_IN: &[Workload] = &[
         argument: Argument::Required("N"),
         help: "takes N page faults, while an unrelated task takes 2N",
         run: faults::tasks,
+    },
+    Workload {
+        name: "rival",
+        argument: Argument::Required("N"),
+        help: "N turns of the loop, while an unrelated task on its CPU does 2N",
+        run: rival::rival,
     },
     Workload {
         name: "sleep",
