@@ -6,6 +6,7 @@
 extern crate alloc;
 
 mod apic;
+mod bad_msr;
 mod boot;
 mod clock;
 mod console;
@@ -26,6 +27,7 @@ use kpmu_kernel::{Extension, println};
 
 /// What this port adds to the shell.
 const EXTENSIONS: &[&Extension] = &[
+    &bad_msr::EXTENSION,
     &pmus::gpu::EXTENSION,
     &pmus::tile::EXTENSION,
     &pmus::x86::EXTENSION,

@@ -25,7 +25,7 @@ const STORM_PERIOD_NANOS: u64 = 50_000;
 const RING_WORDS: usize = 1024;
 const MOST_OPEN: usize = 12;
 /// Hotplug takes milliseconds, so it is one operation in this many.
-const HOTPLUG_ODDS: usize = 2000;
+const HOTPLUG_ODDS: usize = 5000;
 
 /// What the workers share.
 struct Arena {
@@ -190,18 +190,18 @@ impl Worker {
             self.hotplug();
             return Ok(());
         }
-        match self.random.below(64) {
-            0..12 if self.open.len() < MOST_OPEN => return self.open_group(),
-            0..20 => return self.close(),
-            20..32 => return self.read(),
-            32..44 => return self.change(),
-            44..54 => step(&self.steps),
-            54..60 => task::yield_now(),
-            60..62 => {
+        match self.random.below(256) {
+            0..48 if self.open.len() < MOST_OPEN => return self.open_group(),
+            0..80 => return self.close(),
+            80..144 => return self.read(),
+            144..200 => return self.change(),
+            200..240 => step(&self.steps),
+            240..250 => task::yield_now(),
+            250 => {
                 task::move_to(Some(self.random.below(cpu::count())));
                 task::move_to(None);
             }
-            62 => {
+            251 => {
                 let steps = self.steps.clone();
                 task::spawn("child", move || step(&steps)).join();
             }
@@ -247,7 +247,8 @@ impl Worker {
 
     fn open_group(&mut self) -> Result {
         let workers = self.arena.workers.wait();
-        let owner = match self.random.below(4) {
+        // Each use of an event on another CPU waits for that CPU, so most are the worker's own.
+        let owner = match self.random.below(32) {
             0 => Owner::Cpu(self.random.below(cpu::count())),
             1 => Owner::Task(workers[self.random.below(workers.len())].clone()),
             _ => Owner::Task(task::current()),

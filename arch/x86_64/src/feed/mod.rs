@@ -3,9 +3,6 @@
 //! While a [`Feed`] wants steps, tasks run with the trap flag set; handlers, the scheduler and the
 //! idle loop do not. A model's interrupt is a real NMI, charged to the stepped code.
 
-// Each model's file uses the part of this that it needs.
-#![allow(dead_code)]
-
 mod step;
 
 pub use step::Step;
@@ -15,7 +12,6 @@ use crate::{apic, clock, local};
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
-use kpmu_kernel::sync::{self, Lock};
 use kpmu_kernel::task;
 use kpmu_kernel::trap::Trap;
 use spin::Once;
@@ -61,29 +57,6 @@ fn feeds() -> impl Iterator<Item = &'static dyn Feed> {
 #[inline(always)]
 fn has_feeds() -> bool {
     FEED_COUNT.load(Relaxed) != 0
-}
-
-/// A model that its driver's bus and its feed both reach.
-pub struct Shared<T>(Lock<T>);
-
-impl<T> Shared<T> {
-    pub const fn new(model: T) -> Self {
-        Self(Lock::new(model))
-    }
-
-    /// Uses the model, unstepped: a step would feed the model while it is borrowed.
-    pub fn with<R>(&self, access: impl FnOnce(&mut T) -> R) -> R {
-        let _masked = sync::mask();
-        let was_stepped = rflags::read().contains(RFlags::TRAP_FLAG);
-        if was_stepped {
-            set_trap_flag(false);
-        }
-        let result = access(&mut self.0.lock());
-        if was_stepped {
-            set_trap_flag(true);
-        }
-        result
-    }
 }
 
 /// One CPU's state.
@@ -187,7 +160,7 @@ fn raise_nmi(stepped: &Trap) {
 
 /// For the NMI handler: the stepped frame, if a model has raised its interrupt.
 ///
-/// Only then may the handler touch a model. Any other NMI may have struck while one is borrowed.
+/// Only then need the handler ask a model. Any other NMI may have struck while one is being fed.
 #[inline(always)]
 pub fn interrupted_by_model() -> Option<&'static Trap> {
     let raised = &stepper().raised;

@@ -2,6 +2,7 @@
 
 use super::network::crc32;
 use crate::random::Random;
+use alloc::vec;
 use alloc::vec::Vec;
 use core::hint::black_box;
 
@@ -21,9 +22,11 @@ pub(super) fn disk_flush(random: &mut Random) {
 #[unsafe(no_mangle)]
 #[inline(never)]
 fn collect_dirty_blocks(random: &mut Random) -> Vec<u32> {
-    (0..QUEUE_DEPTH)
-        .map(|_| random.below(1 << 20) as u32)
-        .collect()
+    let mut sectors = vec![0; QUEUE_DEPTH];
+    for sector in &mut sectors {
+        *sector = random.below(1 << 20) as u32;
+    }
+    sectors
 }
 
 #[unsafe(no_mangle)]
@@ -70,9 +73,9 @@ fn merge_runs<'a>(mut left: &'a [u32], mut right: &'a [u32]) -> Vec<u32> {
 #[unsafe(no_mangle)]
 #[inline(never)]
 fn journal_commit(sectors: &[u32]) -> u32 {
-    let entry: Vec<u8> = sectors
-        .iter()
-        .flat_map(|sector| sector.to_le_bytes())
-        .collect();
+    let mut entry = Vec::with_capacity(size_of_val(sectors));
+    for sector in sectors {
+        entry.extend_from_slice(&sector.to_le_bytes());
+    }
     crc32(&entry)
 }

@@ -38,8 +38,18 @@ fn swap_out(area: &Area, page: usize) {
 #[unsafe(no_mangle)]
 #[inline(never)]
 fn compress_page(words: &[AtomicU64]) -> Vec<(u64, usize)> {
-    let runs = words.chunk_by(|a, b| a.load(Relaxed) == b.load(Relaxed));
-    runs.map(|run| (run[0].load(Relaxed), run.len())).collect()
+    let mut runs = Vec::with_capacity(32);
+    let (mut value, mut length) = (0, 0);
+    for word in words {
+        let word = word.load(Relaxed);
+        if word != value {
+            runs.push((value, length));
+            (value, length) = (word, 0);
+        }
+        length += 1;
+    }
+    runs.push((value, length));
+    runs
 }
 
 #[unsafe(no_mangle)]

@@ -2,6 +2,7 @@
 
 use super::cache;
 use crate::random::Random;
+use alloc::vec;
 use alloc::vec::Vec;
 use core::hint::black_box;
 
@@ -11,18 +12,18 @@ const HEADER: usize = 20;
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub(super) fn net_poll(random: &mut Random) {
-    let packets: Vec<_> = (0..BURST).map(|_| receive_packet(random)).collect();
-    for packet in &packets {
-        black_box(ethernet_input(packet));
+    for _ in 0..BURST {
+        let packet = receive_packet(random);
+        black_box(ethernet_input(&packet));
     }
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
 fn receive_packet(random: &mut Random) -> Vec<u8> {
-    let mut packet = Vec::new();
-    for _ in 0..16 + random.below(80) {
-        packet.extend_from_slice(&random.bits().to_le_bytes());
+    let mut packet = vec![0; 8 * (16 + random.below(80))];
+    for word in packet.as_chunks_mut().0 {
+        *word = random.bits().to_le_bytes();
     }
     packet
 }
@@ -50,10 +51,12 @@ fn tcp_input(segment: &[u8]) -> u32 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 fn internet_checksum(bytes: &[u8]) -> u32 {
-    bytes.chunks_exact(2).fold(0, |sum, pair| {
-        let sum = sum + u32::from(u16::from_be_bytes([pair[0], pair[1]]));
-        (sum & 0xffff) + (sum >> 16)
-    })
+    let mut sum = 0;
+    for &pair in bytes.as_chunks().0 {
+        sum += u32::from(u16::from_be_bytes(pair));
+        sum = (sum & 0xffff) + (sum >> 16);
+    }
+    sum
 }
 
 #[unsafe(no_mangle)]
@@ -74,16 +77,20 @@ pub(super) fn crc32(bytes: &[u8]) -> u32 {
         }
         table
     };
-    !bytes.iter().fold(!0, |crc: u32, &byte| {
-        (crc >> 8) ^ TABLE[usize::from(crc as u8 ^ byte)]
-    })
+    let mut crc = u32::MAX;
+    for &byte in bytes {
+        crc = (crc >> 8) ^ TABLE[usize::from(crc as u8 ^ byte)];
+    }
+    !crc
 }
 
 /// FNV-1a.
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub(super) fn hash_bytes(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-    })
+    let mut hash = 0xcbf2_9ce4_8422_2325_u64;
+    for &byte in bytes {
+        hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    }
+    hash
 }
