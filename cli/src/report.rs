@@ -154,7 +154,7 @@ fn lines(out: &mut impl Write, input: &Input, profile: &Profile<'_>, top: usize)
     if lines.is_empty() {
         return writeln!(
             out,
-            "\nNo source lines: build with debug information (in Cargo, `debug = true`)."
+            "\nNo source lines: this code has no debug information (in Cargo, `debug = true`)."
         );
     }
     let mut rows: Vec<_> = lines.iter().collect();
