@@ -3,16 +3,15 @@
 use core::fmt::{self, Write};
 use core::ops::ControlFlow;
 
-use super::ring::NAME_BYTES;
-use super::wire::{self, Encoder, Identity, Image, Rate, Stream};
-use super::{Record, Ring, Word};
-use crate::{Attr, Error, Exclude, Mode, Sampling};
+use super::described::Described;
+use super::reader::Entry;
+use super::ring::Header;
+use super::wire::{self, Encoder, Identity, Image, Stream};
+use super::{Ring, Word};
+use crate::{Error, Mode};
 
 /// What a capture needs is said again after this many lines, in case it started late.
 const REPEAT_AFTER: u64 = 128;
-
-/// The events whose descriptions are kept for that.
-const REMEMBERED: usize = 16;
 
 /// Turns the records of any number of rings into lines for the `kpmu` program.
 ///
@@ -28,15 +27,10 @@ pub struct Log {
     boot: u64,
     /// The line from which the machine must be described again.
     repeat_at: u64,
-    events: [Remembered; REMEMBERED],
-    next_event: usize,
-}
-
-#[derive(Debug)]
-struct Remembered {
-    event: Option<wire::Event<'static>>,
-    name: [u8; NAME_BYTES],
-    is_announced: bool,
+    /// How many times it has been.
+    round: u32,
+    events: Described,
+    tasks: Described,
 }
 
 impl Log {
@@ -50,14 +44,9 @@ impl Log {
             rate: 0,
             boot: 0,
             repeat_at: 0,
-            events: [const {
-                Remembered {
-                    event: None,
-                    name: [0; NAME_BYTES],
-                    is_announced: false,
-                }
-            }; REMEMBERED],
-            next_event: 0,
+            round: 0,
+            events: Described::new(),
+            tasks: Described::new(),
         }
     }
 
@@ -122,11 +111,11 @@ impl Log {
         force: bool,
     ) -> Result<bool, Error> {
         let mut result = Ok(false);
-        ring.read_records(force, &mut |record| {
+        ring.read_entries(force, |entry| {
             result = match budget.checked_sub(1) {
                 Some(left) => {
                     budget = left;
-                    self.write(ring, sink, &record).map(|()| false)
+                    self.write(ring, sink, entry).map(|()| false)
                 }
                 None => Ok(true),
             };
@@ -154,63 +143,55 @@ impl Log {
         self.encoder.image(sink, &Image::running(self.identity))?;
         (self.cpus, self.rate) = (cpus, rate);
         self.repeat_at = self.encoder.lines().saturating_add(REPEAT_AFTER);
-        (self.events.iter_mut()).for_each(|known| known.is_announced = false);
+        self.round = self.round.checked_add(1).unwrap_or(1);
         Ok(())
     }
 
     /// Describes an event, if it has not been since the machine last was.
     pub(super) fn announce_event(&mut self, id: u32, sink: &mut dyn Write) -> fmt::Result {
-        for known in &mut self.events {
-            if let Some(event) = known.event.filter(|e| e.id == id && !known.is_announced) {
-                let name = super::reader::text(&known.name);
-                self.encoder.event(sink, &wire::Event { name, ..event })?;
-                known.is_announced = true;
-            }
-        }
-        Ok(())
+        self.events
+            .announce(id, self.round, &mut self.encoder, sink)
     }
 
-    fn write(&mut self, ring: &Ring, sink: &mut dyn Write, record: &Record<'_>) -> fmt::Result {
+    #[inline(never)]
+    fn write(&mut self, ring: &Ring, sink: &mut dyn Write, entry: Entry<'_>) -> fmt::Result {
         self.announce(ring, sink)?;
-        let cpu = ring.cpu;
-        match *record {
-            Record::Sample(ref sample) => {
-                self.announce_event(sample.event, sink)?;
-                self.encoder.sample(sink, &on_the_wire(sample))
+        let (header, body) = match entry {
+            Entry::Stored(header, body) => (header, body),
+            Entry::Lost { samples, time } => {
+                return self
+                    .encoder
+                    .lost(sink, &wire::Lost::new(ring.cpu, time, samples));
             }
-            Record::Lost { samples, time } => {
-                (self.encoder).lost(sink, &wire::Lost::new(cpu, time, samples))
+        };
+        let id = header.id();
+        match (header.kind(), body) {
+            (kind @ (Header::EVENT | Header::TASK), _) => {
+                let described = match kind {
+                    Header::EVENT => &mut self.events,
+                    _ => &mut self.tasks,
+                };
+                if let Some(description) = described.renew(id) {
+                    description.load(header, body);
+                }
+                described.announce(id, self.round, &mut self.encoder, sink)
             }
-            Record::Throttle { event, time } | Record::Unthrottle { event, time } => {
-                let is_on = matches!(record, Record::Throttle { .. });
-                (self.encoder).throttle(sink, &wire::Throttle::new(event, cpu, time, is_on))
+            (kind @ (Header::THROTTLE | Header::UNTHROTTLE), [time]) => {
+                let is_on = kind == Header::THROTTLE;
+                self.encoder
+                    .throttle(sink, &wire::Throttle::new(id, ring.cpu, time.get(), is_on))
             }
-            Record::Task { id, space, name } => {
-                self.encoder.task(sink, &wire::Task::new(id, space, name))
+            (Header::SAMPLE | Header::WAITING, _) => {
+                let Some(sample) = ring.sample(header, body) else {
+                    return Ok(());
+                };
+                self.announce_event(id, sink)?;
+                self.tasks
+                    .announce(sample.task, self.round, &mut self.encoder, sink)?;
+                self.encoder.sample(sink, &on_the_wire(&sample))
             }
-            Record::Event {
-                id,
-                ref attr,
-                is_clock,
-                is_model,
-                is_trace,
-            } => {
-                let mut event = described(id, attr);
-                (event.clock, event.model, event.branch_trace) = (is_clock, is_model, is_trace);
-                let name = attr.name;
-                self.encoder.event(sink, &wire::Event { name, ..event })?;
-                self.remember(event, name);
-                Ok(())
-            }
+            _ => Ok(()),
         }
-    }
-
-    fn remember(&mut self, event: wire::Event<'static>, name: &str) {
-        if let Some(known) = self.events.get_mut(self.next_event) {
-            (known.event, known.name, known.is_announced) = (Some(event), [0; NAME_BYTES], true);
-            (known.name.iter_mut().zip(name.bytes())).for_each(|(slot, byte)| *slot = byte);
-        }
-        self.next_event = (self.next_event + 1) % REMEMBERED;
     }
 }
 
@@ -237,19 +218,5 @@ fn on_the_wire<'a>(sample: &super::Sample<'a>) -> wire::Sample<'a, Word> {
         pc: sample.pc,
         kernel: sample.kernel.words(),
         user: sample.user.words(),
-    }
-}
-
-fn described(id: u32, attr: &Attr<'_>) -> wire::Event<'static> {
-    wire::Event {
-        rate: match attr.sampling {
-            Sampling::Off => Rate::Period(1),
-            Sampling::Period(period) => Rate::Period(period),
-            Sampling::Frequency(hertz) => Rate::Frequency(hertz.into()),
-        },
-        exclude_user: attr.exclude.contains(Exclude::USER),
-        exclude_kernel: attr.exclude.contains(Exclude::KERNEL),
-        exclude_hypervisor: attr.exclude.contains(Exclude::HYPERVISOR),
-        ..wire::Event::new(id, "", attr.kind.0, attr.config)
     }
 }

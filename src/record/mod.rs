@@ -1,5 +1,6 @@
 //! Getting samples out: the ring that holds them, and the records that it gives.
 
+mod described;
 pub(crate) mod frame;
 pub(crate) mod log;
 mod reader;

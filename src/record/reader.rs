@@ -120,23 +120,27 @@ impl Ring {
     /// # Errors
     /// [`Error::Busy`] if another reader is at work.
     pub fn read(&self, mut visit: impl FnMut(Record<'_>) -> ControlFlow<()>) -> Result<(), Error> {
-        self.read_records(false, &mut visit)
+        let mut description = Description::NONE;
+        self.read_entries(false, |entry| match self.decode(entry, &mut description) {
+            Some(record) => visit(record),
+            None => ControlFlow::Continue(()),
+        })
     }
 
     /// With `force`, neither another reader nor a waiting sample stops it.
-    pub(super) fn read_records(
+    pub(super) fn read_entries(
         &self,
         force: bool,
-        visit: &mut impl FnMut(Record<'_>) -> ControlFlow<()>,
+        mut visit: impl FnMut(Entry<'_>) -> ControlFlow<()>,
     ) -> Result<(), Error> {
         if self.reader.is_reading.swap(true, Acquire) && !force {
             return Err(Error::Busy("the ring is being read"));
         }
         // Losses up to now came after the records up to now, or among them.
         let (lost, time) = (self.lost.load(Relaxed), self.lost_at.load(Relaxed));
-        if self.read_to_head(force, visit).is_continue() {
+        if self.read_to_head(force, &mut visit).is_continue() {
             let samples = lost.wrapping_sub(self.reader.reported_lost.load(Relaxed));
-            if samples != 0 && visit(Record::Lost { samples, time }).is_continue() {
+            if samples != 0 && visit(Entry::Lost { samples, time }).is_continue() {
                 self.reader.reported_lost.store(lost, Relaxed);
             }
         }
@@ -147,11 +151,10 @@ impl Ring {
     fn read_to_head(
         &self,
         force: bool,
-        visit: &mut impl FnMut(Record<'_>) -> ControlFlow<()>,
+        visit: &mut impl FnMut(Entry<'_>) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         let head = self.head.load(Acquire);
         let mut tail = self.reader.tail.load(Relaxed);
-        let mut name = [0; NAME_BYTES];
         while tail < head {
             let at = tail.checked_rem(self.words.len() as u64).unwrap_or(0);
             let Some(rest @ [first, ..]) = self.words.get(at as usize..) else {
@@ -163,9 +166,8 @@ impl Ring {
                 Header::WRAP => rest.len(),
                 _ => header.len().max(1),
             };
-            let body = rest.get(1..len).unwrap_or_default();
-            if let Some(record) = self.decode(header, body, &mut name) {
-                visit(record)?;
+            if !matches!(header.kind(), Header::GAP | Header::WRAP) {
+                visit(Entry::Stored(header, rest.get(1..len).unwrap_or_default()))?;
             }
             tail = tail.saturating_add(len as u64).min(head);
             self.reader.tail.store(tail, Release);
@@ -173,12 +175,11 @@ impl Ring {
         ControlFlow::Continue(())
     }
 
-    fn decode<'a>(
-        &self,
-        header: Header,
-        body: &'a [Word],
-        buffer: &'a mut [u8; NAME_BYTES],
-    ) -> Option<Record<'a>> {
+    fn decode<'a>(&self, entry: Entry<'a>, description: &'a mut Description) -> Option<Record<'a>> {
+        let (header, body) = match entry {
+            Entry::Stored(header, body) => (header, body),
+            Entry::Lost { samples, time } => return Some(Record::Lost { samples, time }),
+        };
         let id = header.id();
         Some(match (header.kind(), body) {
             (Header::SAMPLE | Header::WAITING, _) => Record::Sample(self.sample(header, body)?),
@@ -190,33 +191,29 @@ impl Ring {
                 event: id,
                 time: time.get(),
             },
-            (Header::EVENT, [kind, config, rate, name @ ..]) => {
-                let mut attr = Attr::new(Kind(kind.get() as u32), config.get())
-                    .excluding(Exclude::from_bits_retain((kind.get() >> 32) as u8))
-                    .named(name_in(name, buffer));
-                attr.sampling = match rate.get() {
-                    0 => Sampling::Off,
-                    hertz if header.has(Header::FREQUENCY) => Sampling::Frequency(hertz as u32),
-                    period => Sampling::Period(period),
-                };
+            (Header::EVENT, _) => {
+                description.load(header, body);
                 Record::Event {
                     id,
-                    attr,
+                    attr: description.attr().named(description.text()),
                     is_clock: header.has(Header::IN_TICKS),
                     is_model: header.has(Header::MODEL),
                     is_trace: header.has(Header::TRACE),
                 }
             }
-            (Header::TASK, [space, name @ ..]) => Record::Task {
-                id,
-                space: space.get() as u32,
-                name: name_in(name, buffer),
-            },
+            (Header::TASK, _) => {
+                description.load(header, body);
+                Record::Task {
+                    id,
+                    space: description.space(),
+                    name: description.text(),
+                }
+            }
             _ => return None,
         })
     }
 
-    fn sample<'a>(&self, header: Header, body: &'a [Word]) -> Option<Sample<'a>> {
+    pub(super) fn sample<'a>(&self, header: Header, body: &'a [Word]) -> Option<Sample<'a>> {
         let ([owner, time, period, pc], callers) = body.split_first_chunk()?;
         let owner = owner.get();
         let (walked, deferred) = (usize::from((owner >> 32) as u16), (owner >> 48) as usize);
@@ -246,16 +243,69 @@ impl Ring {
     }
 }
 
-/// The name in `words`.
-fn name_in<'a>(words: &[Word], buffer: &'a mut [u8; NAME_BYTES]) -> &'a str {
-    for (at, bytes) in buffer.chunks_exact_mut(8).enumerate() {
-        bytes.copy_from_slice(&words.get(at).map_or(0, Word::get).to_le_bytes());
-    }
-    text(buffer)
+/// A record as the ring has it.
+#[derive(Clone, Copy)]
+pub(super) enum Entry<'a> {
+    Stored(Header, &'a [Word]),
+    Lost { samples: u64, time: u64 },
 }
 
-/// A name without its padding, or a character that was cut in two.
-pub(super) fn text(padded: &[u8; NAME_BYTES]) -> &str {
-    let name = padded.split(|&byte| byte == 0).next().unwrap_or_default();
-    name.utf8_chunks().next().map_or("", |chunk| chunk.valid())
+/// The words before the name in an event's record. A task's has one.
+const EVENT_FIELDS: usize = 3;
+
+/// A copy of an event's or a task's record.
+#[derive(Debug)]
+pub(super) struct Description {
+    pub(super) header: Header,
+    words: [[u8; 8]; EVENT_FIELDS + NAME_BYTES / 8],
+}
+
+impl Description {
+    pub(super) const NONE: Self = Self {
+        header: Header(0),
+        words: [[0; 8]; EVENT_FIELDS + NAME_BYTES / 8],
+    };
+
+    pub(super) fn load(&mut self, header: Header, body: &[Word]) {
+        self.header = header;
+        for (copy, word) in self.words.iter_mut().zip(body) {
+            *copy = word.get().to_le_bytes();
+        }
+    }
+
+    /// An event's attributes, but for its name.
+    pub(super) fn attr(&self) -> Attr<'static> {
+        let [kind, config, rate, ..] = self.words.map(u64::from_le_bytes);
+        let exclude = Exclude::from_bits_retain((kind >> 32) as u8);
+        let mut attr = Attr::new(Kind(kind as u32), config).excluding(exclude);
+        attr.sampling = match rate {
+            0 => Sampling::Off,
+            hertz if self.header.has(Header::FREQUENCY) => Sampling::Frequency(hertz as u32),
+            period => Sampling::Period(period),
+        };
+        attr
+    }
+
+    /// A task's address space.
+    pub(super) fn space(&self) -> u32 {
+        let [space, ..] = self.words;
+        u64::from_le_bytes(space) as u32
+    }
+
+    /// The name without its padding. Its last character may be cut in two.
+    pub(super) fn name(&self) -> &[u8] {
+        let fields = if self.header.kind() == Header::TASK {
+            1
+        } else {
+            EVENT_FIELDS
+        };
+        let words = self.words.get(fields..self.header.len().saturating_sub(1));
+        let padded = words.unwrap_or_default().as_flattened();
+        padded.split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+
+    fn text(&self) -> &str {
+        let first = self.name().utf8_chunks().next();
+        first.map_or("", |chunk| chunk.valid())
+    }
 }

@@ -41,7 +41,7 @@ impl Word {
 }
 
 /// The first word of a record: its type and flags, its length in words, and an id.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Header(pub(super) u64);
 
 impl Header {

@@ -1,6 +1,7 @@
 //! The core, on a small PMU that is written here against the public trait.
 
 mod clock;
+mod described;
 mod direct;
 mod groups;
 mod hotplug;

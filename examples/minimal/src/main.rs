@@ -58,9 +58,8 @@ extern "C" fn main() -> ! {
     start_timer();
     work();
     let _ = writeln!(Serial, "done after {} ms", TICKS.load(Relaxed));
-    if let Err(error) = profiler::print_samples() {
-        panic!("cannot print the samples: {error}");
-    }
+    let printed = profiler::print_samples();
+    assert!(printed.is_ok(), "cannot print the samples");
     exit(33)
 }
 

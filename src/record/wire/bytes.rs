@@ -100,8 +100,8 @@ impl Writer {
         bytes.iter().take(limit).for_each(|&byte| self.byte(byte));
     }
 
-    pub fn name(&mut self, name: &str) {
-        self.counted(name.as_bytes(), MAX_NAME);
+    pub fn name(&mut self, name: &[u8]) {
+        self.counted(name, MAX_NAME);
     }
 }
 

@@ -94,13 +94,23 @@ impl Encoder {
     /// Places another image in an address space.
     pub fn map(&mut self, sink: &mut dyn Write, map: &Map<'_>) -> fmt::Result {
         let mut body = Writer::of(&[map.space.into(), map.start, map.len, map.bias]);
-        body.name(map.name);
+        body.name(map.name.as_bytes());
         write_identity(&mut body, &map.identity);
         self.add(sink, kind::MAP, &body)
     }
 
     /// Describes an event.
     pub fn event(&mut self, sink: &mut dyn Write, event: &Event<'_>) -> fmt::Result {
+        self.event_named(sink, event, event.name.as_bytes())
+    }
+
+    /// As [`event`](Self::event), with a name that need not end in a whole character.
+    pub(crate) fn event_named(
+        &mut self,
+        sink: &mut dyn Write,
+        event: &Event<'_>,
+        name: &[u8],
+    ) -> fmt::Result {
         let (Rate::Period(rate) | Rate::Frequency(rate)) = event.rate;
         let is_frequency = matches!(event.rate, Rate::Frequency(_));
         let flags = when(event.exclude_user, flag::EVENT_EXCLUDE_USER)
@@ -112,14 +122,25 @@ impl Encoder {
             | when(event.branch_trace, flag::EVENT_BRANCH_TRACE);
         let (id, perf_type) = (event.id.into(), event.kind.into());
         let mut body = Writer::of(&[flags, id, perf_type, event.config, rate]);
-        body.name(event.name);
+        body.name(name);
         self.add(sink, kind::EVENT, &body)
     }
 
     /// Names a task.
     pub fn task(&mut self, sink: &mut dyn Write, task: &Task<'_>) -> fmt::Result {
-        let mut body = Writer::of(&[task.id.into(), task.space.into()]);
-        body.name(task.name);
+        self.task_named(sink, task.id, task.space, task.name.as_bytes())
+    }
+
+    /// As [`task`](Self::task), with a name that need not end in a whole character.
+    pub(crate) fn task_named(
+        &mut self,
+        sink: &mut dyn Write,
+        id: u32,
+        space: u32,
+        name: &[u8],
+    ) -> fmt::Result {
+        let mut body = Writer::of(&[id.into(), space.into()]);
+        body.name(name);
         self.add(sink, kind::TASK, &body)
     }
 

@@ -66,30 +66,27 @@ fn crc32<const N: usize>(table: &[u32; N], bytes: &[u8]) -> u32 {
 /// Writes `payload`, a whole number of four-byte groups, as one line.
 pub(super) fn write(sink: &mut dyn fmt::Write, payload: &[u8]) -> fmt::Result {
     let mut text = [0; MAX_LINE];
-    let mut line = || {
-        let (prefix, mut rest) = text.split_first_chunk_mut()?;
-        *prefix = *PREFIX;
-        for group in payload.chunks_exact(4) {
-            rest = put_digits(rest, u32::from_be_bytes(group.try_into().ok()?));
+    let digits = payload.len() / 4 * 5 + 5;
+    let line = text
+        .get_mut(..PREFIX.len() + digits + SUFFIX.len())
+        .ok_or(fmt::Error)?;
+    let (prefix, rest) = line.split_first_chunk_mut().ok_or(fmt::Error)?;
+    let (body, suffix) = rest.split_last_chunk_mut().ok_or(fmt::Error)?;
+    (*prefix, *suffix) = (*PREFIX, *SUFFIX);
+    // From the end, as division gives the last digit first. One loop keeps the code small.
+    let (mut group, mut digits_left) = (crc32(&SMALL_CRC, payload), 5);
+    let mut earlier = payload;
+    for digit in body.iter_mut().rev() {
+        *digit = DIGITS.get(group as usize % 85).copied().unwrap_or(0);
+        (group, digits_left) = (group / 85, digits_left - 1);
+        if digits_left == 0 {
+            let Some((rest, &bytes)) = earlier.split_last_chunk() else {
+                break;
+            };
+            (earlier, group, digits_left) = (rest, u32::from_be_bytes(bytes), 5);
         }
-        let (suffix, rest) =
-            put_digits(rest, crc32(&SMALL_CRC, payload)).split_first_chunk_mut()?;
-        *suffix = *SUFFIX;
-        Some(MAX_LINE - rest.len())
-    };
-    let line = line().and_then(|len| text.get(..len)).ok_or(fmt::Error)?;
-    sink.write_str(core::str::from_utf8(line).map_err(|_| fmt::Error)?)
-}
-
-/// Starts `text` with the five digits of `value`, and gives the rest.
-#[inline(never)]
-fn put_digits(text: &mut [u8], mut value: u32) -> &mut [u8] {
-    let (digits, rest) = text.split_at_mut_checked(5).unwrap_or_default();
-    for digit in digits.iter_mut().rev() {
-        *digit = DIGITS.get(value as usize % 85).copied().unwrap_or(0);
-        value /= 85;
     }
-    rest
+    sink.write_str(core::str::from_utf8(line).map_err(|_| fmt::Error)?)
 }
 
 #[inline]
@@ -221,9 +218,10 @@ mod tests {
 
     #[test]
     fn digits_match_the_z85_test_vector() {
-        let mut text = [0; 5];
-        put_digits(&mut text, 0x864f_d26f);
-        assert_eq!(&text, b"Hello");
+        extern crate std;
+        let mut line = std::string::String::new();
+        write(&mut line, &[0x86, 0x4f, 0xd2, 0x6f, 0xb5, 0x59, 0xf7, 0x5b]).unwrap();
+        assert!(line.starts_with("~kpmu1,HelloWorld"));
         assert_eq!(from_digits(b"World"), Some(0xb559_f75b));
         assert_eq!(from_digits(b"#####"), None);
     }
