@@ -30,10 +30,11 @@ const EXTENSIONS: &[&Extension] = &[
     &bad_msr::EXTENSION,
     &pmus::gpu::EXTENSION,
     &pmus::tile::EXTENSION,
+    &pmus::trace::EXTENSION,
     &pmus::x86::EXTENSION,
     // Their steps in the tour follow its `model x86`.
     &pmus::meters::EXTENSION,
-    &pmus::trace::EXTENSION,
+    &pmus::branches::EXTENSION,
 ];
 
 /// Sets up the boot CPU and the machine. The boot protocol's entry point ends here.

@@ -56,6 +56,21 @@ fn perf_shows_every_turn_of_a_loop_across_interrupts_and_chunks() {
 }
 
 #[test]
+fn branches_command_puts_the_loops_branch_first_or_says_why_it_cannot() {
+    let run = X86_64.run("model x86; branches loop 5000");
+    let first = run.console.lines().find(|line| line.contains("->"));
+    assert_eq!(
+        first.and_then(|it| it.split_whitespace().next()),
+        Some("4999")
+    );
+    assert_contains(&run.console, "(model)");
+
+    let refused = X86_64.try_run("branches loop 5000");
+    assert_eq!(refused.exit, Exit::Refused);
+    assert_contains(&refused.console, "not Intel");
+}
+
+#[test]
 fn trace_of_every_cpu_has_every_turn_too() {
     let commands = "model x86; record -a -e intel_bts// loop 2000";
     assert_eq!(turns(&Machine::new(X86_64).smp(2).run(commands)), 1999);

@@ -1,5 +1,6 @@
 //! The backends of a PC.
 
+pub mod branches;
 mod bus;
 pub mod gpu;
 pub mod meters;

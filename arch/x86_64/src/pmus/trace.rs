@@ -3,7 +3,6 @@
 use super::x86::{self, Bus};
 use super::{CORES, Pmus};
 use crate::trap;
-use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::fmt::Write;
@@ -11,12 +10,10 @@ use core::ops::ControlFlow;
 use core::{mem, ptr};
 use kpmu::backend::bts::{Bts, PageTables, Tracers};
 use kpmu::hal::x86::{Bus as _, DebugStore};
-use kpmu::record::{Page, TraceRing};
-use kpmu::{Attr, Error, Kind, Log};
-use kpmu_kernel::measure::Session;
+use kpmu::record::{Branches, Page, Run, TraceRing};
+use kpmu::{Error, Log};
 use kpmu_kernel::perf::Core;
-use kpmu_kernel::workload::Job;
-use kpmu_kernel::{Check, Extension, Result, Tracer, cpu, ensure, error};
+use kpmu_kernel::{Extension, Result, Tracer, cpu, error};
 use spin::mutex::SpinMutex;
 
 pub type Pmu = Bts<Bus>;
@@ -27,12 +24,6 @@ pub const EXTENSION: Extension = Extension {
         drain,
         release,
     }],
-    checks: &[Check {
-        pmu: "intel_bts",
-        claim: "records every turn of a loop, across interrupts",
-        run: check,
-    }],
-    tour: &["record -m 64 -e intel_bts// loop 5000"],
     ..Extension::NONE
 };
 
@@ -140,7 +131,7 @@ fn with_bts(
 }
 
 /// As in perf, the size is rounded up to a power of two.
-fn prepare(pages: usize) -> Result {
+pub fn prepare(pages: usize) -> Result {
     for cpu in (0..cpu::count()).filter(|&cpu| CORES.get(cpu).is_ok()) {
         let buffer = Buffer::attach(cpu, pages.next_power_of_two())?;
         BUFFERS.lock().push(buffer);
@@ -155,36 +146,18 @@ fn drain(log: &mut Log, sink: &mut dyn Write) -> Result {
     Ok(())
 }
 
-fn release() {
+pub fn release() {
     let buffers = mem::take(&mut *BUFFERS.lock());
     drop(buffers);
 }
 
-fn check() -> Result {
-    let outcome = prepare(128).and_then(|()| trace_a_loop());
-    release();
-    outcome
-}
-
-fn trace_a_loop() -> Result {
-    let mut session = Session::new(Job::parse(&["loop", "5000"])?);
-    session.add(&[Attr::new(Kind::named("intel_bts"), 0)], false)?;
-    session.run()?;
-    drop(session);
-
-    let (mut times_taken, mut is_truncated) = (BTreeMap::new(), false);
+/// Takes what is in every ring.
+pub fn read(mut visit: impl FnMut(&Run, &mut Branches)) -> Result {
     for buffer in BUFFERS.lock().iter() {
         buffer.ring.read(|run, branches| {
-            is_truncated |= run.is_truncated;
-            branches.for_each(|it| *times_taken.entry((it.from, it.to)).or_insert(0) += 1);
+            visit(run, branches);
             ControlFlow::Continue(())
         })?;
     }
-    ensure!(!is_truncated, "the trace was truncated");
-    let turns = times_taken.into_values().max().unwrap_or(0);
-    ensure!(
-        turns == 4999,
-        "the loop's branch is there {turns} times, not 4999"
-    );
     Ok(())
 }
