@@ -1,0 +1,101 @@
+//! Every backend that has a bus, behind the real core, with something going wrong at every point.
+//!
+//! A trial runs the whole [script](script) on a new machine with one mishap in it. A sweep is a
+//! trial for each place where that mishap can be.
+
+mod boards;
+mod machine;
+mod script;
+mod trial;
+
+use kpmu::model::Stuck;
+
+use boards::Maker;
+use trial::{Mishap, Survey};
+
+/// A module of tests for each board.
+macro_rules! sweep {
+    ($($board:ident,)*) => {$(
+        mod $board {
+            sweep!(@tests $board:
+                foreign_nmi_at_any_access_changes_nothing,
+                overflow_at_any_access_loses_nothing,
+                fault_at_any_access_is_survived_and_reported,
+                reads_of_all_ones_or_zeros_give_bounded_work_and_counts,
+                register_that_is_stuck_gives_bounded_work_and_counts,
+                clock_that_steps_back_gives_bounded_times,
+            );
+        }
+    )*};
+    (@tests $board:ident: $($test:ident,)*) => {$(
+        #[test]
+        fn $test() {
+            crate::$test(crate::boards::$board);
+        }
+    )*};
+}
+
+sweep! {
+    intel_v1,
+    intel_v3,
+    intel_v4,
+    intel_with_bts,
+    amd_legacy,
+    amd_perfmon_v2,
+    bts,
+    cstate,
+    rapl,
+    msr,
+    tile_gx,
+    tile_pro,
+    i915_rc6,
+    i915_windowed_rc6,
+    i915_busy,
+    i915_frequency,
+    armv8,
+    armv8_wide,
+    sbi,
+}
+
+fn foreign_nmi_at_any_access_changes_nothing(board: Maker) {
+    let survey = Survey::of(board);
+    survey.try_each(survey.accesses().map(|at| (at, Mishap::ForeignNmi)));
+}
+
+fn overflow_at_any_access_loses_nothing(board: Maker) {
+    let survey = Survey::of(board);
+    survey.try_each(survey.accesses().map(|at| (at, Mishap::Overflow)));
+}
+
+fn fault_at_any_access_is_survived_and_reported(board: Maker) {
+    let survey = Survey::of(board);
+    survey.try_each(survey.accesses().map(|at| (at, Mishap::Fault)));
+}
+
+/// For one operation, after which a counter seems to step back, or for good.
+fn reads_of_all_ones_or_zeros_give_bounded_work_and_counts(board: Maker) {
+    let survey = Survey::of(board);
+    let stuck = [Stuck::ALL_ONES, Stuck::ALL_ZEROS];
+    let mishaps = stuck.map(|stuck| [Mishap::Glitch(stuck), Mishap::Breakdown(stuck)]);
+    survey.try_each(
+        survey
+            .steps()
+            .flat_map(|at| mishaps.concat().into_iter().map(move |it| (at, it))),
+    );
+}
+
+/// Among these are the status bits that never clear.
+fn register_that_is_stuck_gives_bounded_work_and_counts(board: Maker) {
+    let survey = Survey::of(board);
+    let values = [Stuck::ALL_ONES, Stuck::ALL_ZEROS, Stuck::bits(1, 0)];
+    let stuck = survey
+        .registers()
+        .flat_map(|register| values.map(|it| it.only(register)));
+    let places = survey.before_and_after_opening();
+    survey.try_each(stuck.flat_map(|stuck| places.map(|at| (at, Mishap::Breakdown(stuck)))));
+}
+
+fn clock_that_steps_back_gives_bounded_times(board: Maker) {
+    let survey = Survey::of(board);
+    survey.try_each(survey.steps().map(|at| (at, Mishap::ClockStepsBack)));
+}
