@@ -93,7 +93,8 @@ pub fn script(pmu: &Description, room: Option<u8>) -> Vec<Step> {
             Open(Group),
             Warm,
             Reset(Group),
-            Warm, Tick,
+            Warm,
+            Tick,
             Read(Group),
             Close(Group),
         ]);

@@ -311,9 +311,11 @@ fn assert_accounted_for(machine: &Machine, mishap: Mishap) {
         else {
             continue;
         };
+        // A group that has failed in its reset may have kept what it counted before.
+        let may_be_high = account.has_warned && account.role == Role::Group;
         let is_short_for_a_reason = account.has_warned || last.time_running < last.time_enabled;
         assert!(
-            last.count <= (due + slack) * weight,
+            last.count <= (due + slack) * weight || may_be_high,
             "a count is too high: {account:?}"
         );
         assert!(

@@ -38,6 +38,8 @@ enum Step {
     Features,
     /// The tests that need neither QEMU nor perf
     Host,
+    /// The gate and the rings, under every order of their threads
+    Loom,
     /// The tests in tests/qemu, which boot kernels on every architecture
     Qemu,
     /// The library and the host program as a new user gets them, from git and from a package
@@ -89,11 +91,17 @@ impl Step {
             Self::Clippy => lint::clippy(),
             Self::Doc => lint::doc(),
             Self::Features => features::check(),
-            Self::Host => cargo_test(&["--workspace", "--exclude", "qemu-tests"], args),
+            Self::Host => host(args),
+            Self::Loom => cargo_test(&["--package", "loom-tests"], args),
             Self::Qemu => qemu(args),
             Self::Packages => packages::check(),
         }
     }
+}
+
+fn host(args: &Args) -> Result<()> {
+    let others = ["--exclude", "loom-tests", "--exclude", "qemu-tests"];
+    cargo_test(&[&["--workspace"], &others[..]].concat(), args)
 }
 
 fn qemu(args: &Args) -> Result<()> {
