@@ -92,7 +92,7 @@ impl Step {
             Self::Doc => lint::doc(),
             Self::Features => features::check(),
             Self::Host => host(args),
-            Self::Loom => cargo_test(&["--package", "loom-tests"], args),
+            Self::Loom => cargo_test(&["--package", "loom-tests", "--test", "loom"], args),
             Self::Qemu => qemu(args),
             Self::Packages => packages::check(),
         }
