@@ -172,6 +172,7 @@ impl Machine {
                 cpu.tick();
                 cpu.next_deadline();
             }
+            Step::SetClockRate => cpu.set_clock_rate(1_000_000_000)?,
             Step::ForeignNmi => self.foreign_nmi(),
             Step::Suspend => cpu.suspend().map(|()| (self.board.lose_power)())?,
             Step::Resume => cpu.resume()?,

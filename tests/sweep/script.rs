@@ -47,6 +47,8 @@ pub enum Step {
     Fork,
     Exit,
     Tick,
+    /// Takes every event off its PMU and puts it back, as plugging another PMU does.
+    SetClockRate,
     ForeignNmi,
     Suspend,
     Resume,
@@ -124,8 +126,8 @@ pub fn script(pmu: &Description, room: Option<u8>) -> Vec<Step> {
         steps.extend([Warm, Tick, Warm, Tick]);
         steps.extend(crowd.map(Close));
     }
-    steps.extend([
-        Work, Tick, ForeignNmi, Suspend, Resume, Work, Tick, Offline, Online, Work, Tick,
-    ]);
+    steps.extend([Work, Tick, SetClockRate, Warm, ForeignNmi]);
+    steps.extend([Suspend, Resume, Work, Tick]);
+    steps.extend([Offline, Online, Work, Tick]);
     steps
 }

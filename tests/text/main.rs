@@ -2,6 +2,7 @@
 
 mod list;
 mod machine;
+mod opening;
 mod parse;
 mod properties;
 mod refusals;
