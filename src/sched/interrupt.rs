@@ -109,8 +109,9 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
             (pc, false) => Frame::kernel(pc),
         };
         let (task, time) = (mark.task.load(Relaxed), mark.time.load(Relaxed));
-        let repeats = mark.repeats.swap(0, Relaxed);
         self.gate.unmark(source);
+        // Only now, or a repeat between the two would go unreported.
+        let repeats = mark.repeats.swap(0, Relaxed);
         if !state.is_online() {
             return;
         }
