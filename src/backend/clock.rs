@@ -86,6 +86,29 @@ impl<T: Timer> Clock<T> {
         }
     }
 
+    /// Takes the sampler's sample if it is due, and returns the time until its next.
+    #[inline(always)]
+    fn serve(&self, sampler: u32, events: &mut Table<'_>, cx: &mut Context<'_>) -> u64 {
+        let Some(event) = self
+            .samplers
+            .get(sampler as usize)
+            .and_then(|&at| events.get(at))
+        else {
+            return NEVER;
+        };
+        event.catch_up(cx.now());
+        cx.sample_unless_excluded(event);
+        event.until_sample()
+    }
+
+    #[inline(never)]
+    fn serve_all(&self, events: &mut Table<'_>, cx: &mut Context<'_>) -> u64 {
+        let running = (0..u8::BITS).filter(|sampler| self.running >> sampler & 1 != 0);
+        running.fold(NEVER, |delay, sampler| {
+            delay.min(self.serve(sampler, events, cx))
+        })
+    }
+
     #[inline(never)]
     fn start_sampling(&mut self, sampler: u8, event: &mut Event, cx: &mut Context<'_>) {
         let rate = cx.clock_rate().unwrap_or(0);
@@ -223,17 +246,13 @@ impl<T: Timer> Pmu for Clock<T> {
 
     #[inline(always)]
     fn timer(&mut self, events: &mut Table<'_>, cx: &mut Context<'_>) {
-        let (now, mut delay, mut running) = (cx.now(), NEVER, self.running);
-        while running != 0 {
-            let sampler = self.samplers.get(running.trailing_zeros() as usize);
-            running &= running - 1;
-            if let Some(event) = sampler.and_then(|&index| events.get(index)) {
-                event.update(now, Width::W64);
-                cx.sample_unless_excluded(event);
-                delay = delay.min(event.until_sample());
-            }
-        }
-        self.fire_after(delay, now);
+        // One sampler is the rule, and outside a loop it keeps all that it needs in registers.
+        let delay = match self.running {
+            0 => NEVER,
+            one if one.is_power_of_two() => self.serve(one.trailing_zeros(), events, cx),
+            _ => self.serve_all(&mut events.lend(), &mut cx.lend()),
+        };
+        self.fire_after(delay, cx.now());
     }
 
     fn next_deadline(&self, _: &mut Context<'_>) -> Option<u64> {

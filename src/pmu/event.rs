@@ -348,6 +348,13 @@ impl Event {
         }
     }
 
+    /// As [`update`](Self::update), for a running event and a source that cannot step back.
+    #[inline(always)]
+    pub(crate) fn catch_up(&mut self, raw: u64) {
+        self.count = self.count.wrapping_add(raw.wrapping_sub(self.baseline));
+        self.baseline = raw;
+    }
+
     /// Whether its period has ended and a sample is owed.
     #[inline]
     #[must_use]

@@ -89,7 +89,8 @@ enum Callers<'a> {
     Unknown,
     Walk {
         fp: usize,
-        link: usize,
+        /// The link register, where there is a use for it.
+        link: [usize; IS_RISCV as usize],
         stack: Stack,
     },
     Given(&'a [usize]),
@@ -145,7 +146,8 @@ impl<'a> Frame<'a> {
     #[inline]
     #[must_use]
     pub const fn with_stack(mut self, fp: usize, stack: Stack) -> Self {
-        self.callers = Callers::Walk { fp, link: 0, stack };
+        let link = [0; IS_RISCV as usize];
+        self.callers = Callers::Walk { fp, link, stack };
         self
     }
 
@@ -166,7 +168,7 @@ impl<'a> Frame<'a> {
     #[must_use]
     pub const fn with_link_register(mut self, address: usize) -> Self {
         if let Callers::Walk { link, .. } = &mut self.callers {
-            *link = address;
+            *link = [address; IS_RISCV as usize];
         }
         self
     }
@@ -197,8 +199,8 @@ impl<'a> Frame<'a> {
             Callers::Given(callers) => fill(slots, callers.iter().copied(), store),
             Callers::Walk { fp, link, stack } => {
                 let mut walk = Walk::new(fp, stack);
-                if IS_RISCV && link != 0 && walk.skip_half_record(stack) {
-                    return fill(slots, [link].into_iter().chain(walk), store);
+                if link.iter().any(|&link| link != 0) && walk.skip_half_record(stack) {
+                    return fill(slots, link.into_iter().chain(walk), store);
                 }
                 fill(slots, walk, store)
             }

@@ -63,10 +63,11 @@ impl Header {
     pub(super) const TASK: u8 = 7;
 
     pub(super) const USER: u8 = 1 << 0;
-    pub(super) const IN_TICKS: u8 = 1 << 1;
+    pub(super) const MODEL: u8 = 1 << 1;
     pub(super) const FREQUENCY: u8 = 1 << 2;
-    pub(super) const MODEL: u8 = 1 << 3;
-    pub(super) const TRACE: u8 = 1 << 4;
+    pub(super) const TRACE: u8 = 1 << 3;
+    /// The same bit as in an event's flags, which spares each sample a shift.
+    pub(super) const IN_TICKS: u8 = crate::pmu::Flags::IN_TICKS.bits() as u8;
 
     #[inline(always)]
     pub(super) fn new(kind: u8, flags: u8, len: usize, id: u32) -> Self {

@@ -60,7 +60,7 @@ impl Scratch {
             true => mrs!("sp_el0", pure, readonly) as usize,
             false => (&raw const *self).addr() + size_of::<Self>(),
         };
-        let lr = Some(self.lr);
+        let lr = self.lr;
         Trap {
             pc,
             fp,

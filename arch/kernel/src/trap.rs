@@ -12,8 +12,8 @@ pub struct Trap {
     pub fp: usize,
     /// The stack pointer.
     pub sp: usize,
-    /// The link register, where the architecture has one.
-    pub lr: Option<usize>,
+    /// The link register, or 0 where the architecture has none.
+ pub lr: usize,
     /// Whether the code ran in user mode.
     pub user: bool,
 }

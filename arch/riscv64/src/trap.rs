@@ -71,7 +71,7 @@ extern "C" fn handle(frame: &mut Frame, cause: usize) {
         pc: frame.pc,
         fp: frame.fp,
         sp: frame.sp,
-        lr: Some(frame.ra),
+        lr: frame.ra,
         user: frame.status & WAS_IN_KERNEL == 0,
     };
     match cause {

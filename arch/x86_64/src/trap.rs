@@ -43,7 +43,7 @@ impl Frame {
             pc: self.rip,
             fp: self.rbp,
             sp: self.rsp,
-            lr: None,
+            lr: 0,
             user: self.cs & 3 != 0,
         }
     }

@@ -142,9 +142,23 @@ impl<B: SysRegBus> Armv8<B> {
         false
     }
 
+    #[inline(never)]
+    fn serve_all(&mut self, mut flagged: u32, events: &mut Table<'_>, cx: &mut Context<'_>) {
+        while let Some(counter) = highest(flagged) {
+            flagged &= !bit(counter);
+            self.serve(counter, events, cx);
+        }
+    }
+
     /// Accounts for a counter's overflow, and sets up the next.
     #[inline(always)]
-    fn serve(&mut self, counter: u8, event: &mut Event, cx: &mut Context<'_>) {
+    fn serve(&mut self, counter: u8, events: &mut Table<'_>, cx: &mut Context<'_>) {
+        let Some(event) = events
+            .get(*self.owner(counter))
+            .filter(|event| event.is_running())
+        else {
+            return;
+        };
         // The counter ran on after it wrapped, perhaps for many periods. Its value says how far.
         let (raw, width) = self.value(counter);
         event.update(raw, width);
@@ -309,18 +323,17 @@ impl<B: SysRegBus> Pmu for Armv8<B> {
 
     #[inline(always)]
     fn interrupt(&mut self, events: &mut Table<'_>, cx: &mut Context<'_>) -> Claim {
-        let mut flagged = self.bus.read(SysReg::OverflowClear) as u32;
+        let flagged = self.bus.read(SysReg::OverflowClear) as u32;
         if flagged == 0 {
             return Claim::NotMine;
         }
         // A flag left set, owned or not, would hold the line high.
         self.bus.write(SysReg::OverflowClear, flagged.into());
-        while let Some(counter) = highest(flagged) {
-            flagged &= !bit(counter);
-            match events.get(*self.owner(counter)) {
-                Some(event) if event.is_running() => self.serve(counter, event, cx),
-                _ => {}
-            }
+        // The cycle counter alone is the rule, and outside a loop it keeps all in registers.
+        if flagged == CYCLE_COUNTER_BIT {
+            self.serve(CYCLE_COUNTER, events, cx);
+        } else {
+            self.serve_all(flagged, &mut events.lend(), &mut cx.lend());
         }
         Claim::Mine
     }

@@ -32,8 +32,8 @@ fn sum(event: &Event, [kernel, user]: Lanes) -> u64 {
 /// How many hits either lane may take before the row's next sample must be looked at. They may
 /// come in both, so each gets half of what is left.
 #[inline(always)]
-fn share(event: &Event) -> u64 {
-    (event.period.left(event.count).max(1) as u64).div_ceil(2)
+fn share(left: u64) -> u64 {
+    left.div_ceil(2)
 }
 
 /// Reports the samples as lost that were due `ago` or more hits back. Their probes could not get
@@ -91,7 +91,7 @@ impl Tally {
         self.counting.store(counting, Relaxed);
         if event.is_sampling() {
             (self.sampling).store(self.sampling.load(Relaxed) | bit, Relaxed);
-            let [kernel, user] = hits.map(|hits| hits.wrapping_add(share(event)));
+            let [kernel, user] = hits.map(|hits| hits.wrapping_add(share(event.until_sample())));
             alarms = [alarms[0].min(kernel), alarms[1].min(user)];
         }
         self.set_alarms(alarms);
@@ -115,23 +115,54 @@ impl Tally {
     /// They are not throttled: each hit is progress that the kernel has made.
     #[inline(always)]
     pub(super) fn serve(&self, rows: &[Index; ROWS], events: &mut Table<'_>, cx: &mut Context<'_>) {
-        let (hits, mut quiet) = (self.hits(), NO_ALARM);
-        let mut sampling = self.sampling.load(Relaxed);
-        while sampling != 0 {
-            let index = rows.get(sampling.trailing_zeros() as usize % ROWS);
-            sampling &= sampling - 1;
-            let Some(event) = index.and_then(|&index| events.get(index)) else {
-                continue;
-            };
-            event.update(sum(event, hits), Width::W64);
-            if event.period.left(event.count) < 0 {
-                write_off(event, 1, &mut cx.lend_frameless());
+        let (hits, sampling) = (self.hits(), self.sampling.load(Relaxed));
+        // One row is the rule, and outside a loop it keeps all that it needs in registers.
+        let quiet = if sampling.is_power_of_two() {
+            serve_row(sampling.trailing_zeros(), hits, rows, events, cx)
+        } else {
+            serve_rows(sampling, hits, rows, &mut events.lend(), &mut cx.lend())
+        };
+        for (lane, hits) in [&self.kernel, &self.user].into_iter().zip(hits) {
+            if lane.alarm.load(Relaxed) != 0 {
+                lane.alarm.store(hits.wrapping_add(quiet), Relaxed);
             }
-            if event.period.left(event.count) == 0 {
-                cx.take_sample(event);
-            }
-            quiet = quiet.min(share(event));
         }
-        self.set_alarms(hits.map(|hits| hits.wrapping_add(quiet)));
     }
+}
+
+/// Takes the row's sample if it is due, and returns its [`share`].
+#[inline(always)]
+fn serve_row(
+    row: u32,
+    hits: Lanes,
+    rows: &[Index; ROWS],
+    events: &mut Table<'_>,
+    cx: &mut Context<'_>,
+) -> u64 {
+    let Some(event) = rows.get(row as usize % ROWS).and_then(|&at| events.get(at)) else {
+        return NO_ALARM;
+    };
+    event.catch_up(sum(event, hits));
+    if event.period.left(event.count) < 0 {
+        write_off(event, 1, &mut cx.lend_frameless());
+    }
+    if event.period.left(event.count) == 0 {
+        cx.take_sample(event);
+        return share(event.period.current);
+    }
+    share(event.period.left(event.count) as u64)
+}
+
+#[inline(never)]
+fn serve_rows(
+    sampling: u32,
+    hits: Lanes,
+    rows: &[Index; ROWS],
+    events: &mut Table<'_>,
+    cx: &mut Context<'_>,
+) -> u64 {
+    let sampling = (0..ROWS as u32).filter(|row| sampling >> row & 1 != 0);
+    sampling.fold(NO_ALARM, |quiet, row| {
+        quiet.min(serve_row(row, hits, rows, events, cx))
+    })
 }

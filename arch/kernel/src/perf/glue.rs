@@ -91,7 +91,7 @@ fn frame(trap: &Trap) -> Frame<'static> {
     });
     // SAFETY: this kernel never unmaps a running task's stacks, not even its user stack.
     let frame = frame.with_stack(trap.fp, unsafe { Stack::new(stack) });
-    frame.with_link_register(trap.lr.unwrap_or(0))
+    frame.with_link_register(trap.lr)
 }
 
 impl<P: PmuSet + Send> Hooks for Cores<P> {
