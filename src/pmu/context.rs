@@ -6,7 +6,7 @@ use super::counter::Jitter;
 use super::{Event, Flags, Tally};
 use crate::record::{Ring, SampleHead, Word, Writer};
 use crate::time::{NANOS_PER_SECOND, Timeline, scale};
-use crate::{Exclude, Frame, Host, Mode};
+use crate::{Frame, Host, Mode};
 
 /// The part of a CPU's state that any context may touch.
 #[derive(Debug)]
@@ -300,7 +300,7 @@ impl<'a> Context<'a> {
             task: self.task(),
             time: self.now(),
             period,
-            in_ticks: event.flags.contains(Flags::IN_TICKS),
+            flags: event.flags,
         }
     }
 
@@ -378,10 +378,7 @@ impl<'a> Context<'a> {
 
 #[inline]
 fn excludes(event: &Event, mode: Mode) -> bool {
-    event.exclude().intersects(match mode {
-        Mode::Kernel => Exclude::KERNEL,
-        Mode::User => Exclude::USER,
-    })
+    event.exclude().bits() & mode.bit() != 0
 }
 
 impl core::fmt::Debug for Context<'_> {

@@ -4,6 +4,8 @@
 
 use core::ops::Range;
 
+use crate::Exclude;
+
 const WORD: usize = size_of::<usize>();
 
 /// A frame record is the caller's frame pointer and then the return address. On RISC-V the
@@ -16,9 +18,17 @@ const IS_RISCV: bool = cfg!(any(target_arch = "riscv32", target_arch = "riscv64"
 #[non_exhaustive]
 pub enum Mode {
     /// The kernel.
-    Kernel,
+    Kernel = Exclude::KERNEL.bits() as isize,
     /// A user program.
-    User,
+    User = Exclude::USER.bits() as isize,
+}
+
+impl Mode {
+    /// Its bit in an [`Exclude`], and in a sample's header.
+    #[inline(always)]
+    pub(crate) const fn bit(self) -> u8 {
+        self as u8
+    }
 }
 
 /// Memory that a walk may read. Whatever the frame pointers hold, it reads nothing else.

@@ -62,7 +62,7 @@ impl Header {
     /// Then the address space, and the name.
     pub(super) const TASK: u8 = 7;
 
-    pub(super) const USER: u8 = 1 << 0;
+    pub(super) const USER: u8 = crate::Mode::User.bit();
     pub(super) const MODEL: u8 = 1 << 1;
     pub(super) const FREQUENCY: u8 = 1 << 2;
     pub(super) const TRACE: u8 = 1 << 3;

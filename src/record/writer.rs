@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::ring::{Header, NAME_BYTES, Ring, SAMPLE_WORDS, Word, bump};
 use super::waiting::Waiting;
 use crate::pmu::{Capabilities, Event, Flags};
-use crate::{Attr, Frame, Mode, Sampling};
+use crate::{Attr, Frame, Sampling};
 
 /// What a sample says besides its addresses.
 #[derive(Clone, Copy)]
@@ -14,7 +14,8 @@ pub(crate) struct SampleHead {
     pub(crate) task: u32,
     pub(crate) time: u64,
     pub(crate) period: u64,
-    pub(crate) in_ticks: bool,
+    /// The event's. Only `IN_TICKS` is kept.
+    pub(crate) flags: Flags,
 }
 
 /// The writing end of a ring.
@@ -220,8 +221,7 @@ fn write_sample(
     frame: &Frame<'_>,
     callers: usize,
 ) {
-    let is_user = frame.mode == Mode::User;
-    let flags = flag(Header::USER, is_user) | flag(Header::IN_TICKS, head.in_ticks);
+    let flags = frame.mode.bit() | head.flags.bits() as u8 & Header::IN_TICKS;
     header.set(Header::new(kind, flags, len, head.event).0);
     owner.set((callers as u64) << 32 | u64::from(head.task));
     time.set(head.time);

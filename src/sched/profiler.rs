@@ -82,7 +82,7 @@ impl Profiler {
             task: self.task.load(Relaxed),
             time: now.max(since),
             period: now.saturating_sub(since).max(1),
-            in_ticks: true,
+            flags: crate::pmu::Flags::IN_TICKS,
         };
         *last = Some(head.time);
         writer.chained_sample(ring, &head, frame, (EVENT.depth - 1).into(), None);
