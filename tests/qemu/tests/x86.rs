@@ -84,3 +84,24 @@ fn selftest_passes_on_the_model_and_names_the_pmu_when_it_is_broken() {
         assert_contains(verdict.unwrap(), "cpu (model)");
     }
 }
+
+#[test]
+fn native_bus_survives_a_real_fault() {
+    let run = X86_64.run("msr-fault; msr-fault; stat -x, -e page-faults faults 7");
+    assert_eq!(run.console.matches("the hook caught it").count(), 2);
+    assert_eq!(run.count("page-faults"), 7.0);
+}
+
+#[test]
+fn samples_and_a_trace_share_the_interrupt_and_both_come_out_whole() {
+    let events = "intel_bts//,instructions/period=101/";
+    let run = X86_64.run(&format!("model x86; record -m 64 -e {events} loop 5000"));
+    let is_turn = |line: &&str| line.matches(" count_down").count() == 2;
+    let script = run.perf("script --itrace=b -F ip,sym,addr");
+    assert_eq!(script.lines().filter(is_turn).count(), 4999);
+    // The loop is 10 000 instructions, or 99.01 periods.
+    let samples = run
+        .stacks_with("--event instructions/period=101/")
+        .weight("count_down");
+    assert!((99..=100).contains(&samples), "{samples}");
+}
