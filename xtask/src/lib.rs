@@ -3,6 +3,7 @@
 //! Each command has a module. They build on [`Kernel`], which compiles the test kernel, and
 //! [`Machine`], which boots it.
 
+pub mod bench;
 pub mod example;
 pub mod iso;
 pub mod run;

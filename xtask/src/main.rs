@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use xtask::{example, iso, run, size, test};
+use xtask::{bench, example, iso, run, size, test};
 
 /// Builds, boots and tests kpmu.
 #[derive(Parser)]
@@ -13,6 +13,8 @@ enum Command {
     Run(run::Args),
     /// Check format, lints and docs, and run the tests on the host and under QEMU
     Test(test::Args),
+    /// Measure what kpmu costs, in guest instructions
+    Bench(bench::Args),
     /// Write kpmu.iso, which boots the test kernel into `selftest` on a real PC
     Iso(iso::Args),
     /// Boot a kernel from examples/, and turn what it records into a flame graph
@@ -25,6 +27,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(args) => run::run(args),
         Command::Test(args) => test::run(args),
+        Command::Bench(args) => bench::run(args),
         Command::Iso(args) => iso::run(args),
         Command::Example(args) => example::run(args),
         Command::Size(args) => size::run(args),

@@ -13,7 +13,7 @@ pub struct Trap {
     /// The stack pointer.
     pub sp: usize,
     /// The link register, or 0 where the architecture has none.
- pub lr: usize,
+    pub lr: usize,
     /// Whether the code ran in user mode.
     pub user: bool,
 }

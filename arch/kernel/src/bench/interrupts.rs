@@ -1,16 +1,14 @@
-//! The rows that time whole interrupts.
+//! The rows that time whole interrupts, and ticks.
 
 use super::stopwatch::{REPEATS, cost, interrupts};
 use super::{INSTRUCTIONS, Rig};
-use crate::{PLATFORM, Result, ensure, sync};
+use crate::{PLATFORM, Result, ensure, sync, time};
 use alloc::vec;
+use core::time::Duration;
 use kpmu::{Attr, Hardware, Options, PmuSet, Software};
 
 const PERIOD: u64 = 100_003;
 const CHAIN: u16 = 16;
-
-/// How many ticks are timed.
-const TICKS: usize = 21;
 
 impl<P: PmuSet + Send> Rig<'_, P> {
     /// The cost of an interrupt that takes a sample with `depth` addresses.
@@ -28,7 +26,7 @@ impl<P: PmuSet + Send> Rig<'_, P> {
         let clock = Attr::software(Software::CpuClock);
         self.row("cpu_clock_sample", || self.sample(clock, 1))?;
         self.row("cpu_clock_sample_chain_16", || self.sample(clock, CHAIN))?;
-        self.row("tick_idle", || Ok(self.idle_tick()))
+        self.row("tick_idle", || Ok(self.tick()))
     }
 
     pub(super) fn counter_interrupts(&self) -> Result {
@@ -41,16 +39,18 @@ impl<P: PmuSet + Send> Rig<'_, P> {
         self.row("mux_error_1s_ppm", || self.scaling_error(1_000_000_000))
     }
 
-    fn idle_tick(&self) -> u64 {
+    fn tick(&self) -> u64 {
         let _masked = sync::mask();
         cost(|| self.cores.this().tick())
     }
 
     /// All that kpmu does in a tick that rotates so many events.
     fn rotation(&self, events: usize) -> Result<u64> {
-        let plain = interrupts(0, TICKS) - self.idle_tick();
         self.with(&vec![&[INSTRUCTIONS][..]; events], |open| {
-            let cost = interrupts(0, TICKS) - plain;
+            let core = self.cores.this();
+            core.set_rotation_interval(Duration::ZERO)?;
+            let cost = self.tick();
+            core.set_rotation_interval(Duration::from_millis(1000 / time::TICK_HZ))?;
             ensure!(
                 self.count(open[events - 1])? != 0,
                 "the events did not rotate"

@@ -1,0 +1,118 @@
+//! `cargo xtask bench`: what kpmu costs, in guest instructions.
+
+use std::io::{self, Write};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::process::Checked;
+use crate::{Arch, Kernel, Machine, Output, root, setup, status};
+
+/// The options of `bench`.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The architecture. QEMU has no PMU for x86_64, and no exact clock for riscv64
+    #[arg(long, default_value = "aarch64")]
+    arch: Arch,
+    /// Measure Linux's perf_event too, and print the ratios. It needs a Debian host
+    #[arg(long)]
+    vs_linux: bool,
+    /// The number of CPUs
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    smp: u32,
+    /// Park this many other tasks first, each with an event
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    tasks: u32,
+    /// Only the rows whose names contain this
+    #[arg(default_value = "", hide_default_value = true)]
+    row: String,
+}
+
+/// Operations and their costs, in the order in which they were measured.
+#[derive(Debug)]
+pub struct Rows(pub Vec<(String, u64)>);
+
+impl Rows {
+    /// The lines of `text` that have a name, a tab and a number.
+    pub fn parse(text: &str) -> Self {
+        let row = |line: &str| {
+            let (name, figure) = line.split_once('\t')?;
+            Some((name.to_owned(), figure.parse().ok()?))
+        };
+        Self(text.lines().filter_map(row).collect())
+    }
+
+    /// The cost of one operation.
+    pub fn get(&self, name: &str) -> Option<u64> {
+        self.0.iter().find(|row| row.0 == name).map(|row| row.1)
+    }
+
+    /// Linux's cost for one of our rows, less the system calls that a library does not make.
+    fn of_linux(&self, name: &str) -> Option<u64> {
+        let (name, overhead, calls) = match name {
+            "read_direct" => return self.get("read_user_mmap"),
+            "read_1" | "read_group_4" => (name, "null_read", 1),
+            "disable_enable" => (name, "null_ioctl", 2),
+            "open_close_disabled" | "open_close_enabled" => (name, "null_syscall", 2),
+            _ => return self.get(name),
+        };
+        self.get(name)?.checked_sub(calls * self.get(overhead)?)
+    }
+}
+
+/// Boots the test kernel into its `bench` command, and prints the rows.
+pub fn run(args: Args) -> Result<()> {
+    ensure!(
+        args.arch != Arch::Riscv64,
+        "QEMU's RISC-V clock ticks once in 100 instructions, too seldom to time a call: \
+         use --arch aarch64 or x86_64"
+    );
+    setup::install(&[setup::qemu(args.arch)], &[])?;
+    let output = Output::new(&root().join("target/bench"), &Kernel::build(args.arch)?)?;
+    let command = format!("bench --tasks {} {}", args.tasks, args.row);
+    status(
+        "Measuring",
+        format_args!("kpmu on {}, under QEMU", args.arch),
+    );
+    let machine = Machine::new(args.arch).smp(args.smp);
+    let outcome = machine.boot(output.kernel(), &command, &output.log, &mut io::sink())?;
+    outcome.check()?;
+    let ours = Rows::parse(&outcome.console);
+    ensure!(
+        !ours.0.is_empty(),
+        "no row on {} is named like `{}`",
+        args.arch,
+        args.row
+    );
+
+    let mut out = io::stdout().lock();
+    if !args.vs_linux {
+        writeln!(out, "operation\tinstructions")?;
+        for (name, figure) in &ours.0 {
+            writeln!(out, "{name}\t{figure}")?;
+        }
+        return Ok(());
+    }
+    let linux = measure_linux(args.arch)?;
+    writeln!(out, "operation\tinstructions\tlinux\tratio")?;
+    for (name, figure) in &ours.0 {
+        match linux.of_linux(name) {
+            Some(theirs) => {
+                let ratio = theirs as f64 / *figure as f64;
+                writeln!(out, "{name}\t{figure}\t{theirs}\t{ratio:.1}")?;
+            }
+            None => writeln!(out, "{name}\t{figure}\t-\t-")?,
+        }
+    }
+    Ok(())
+}
+
+fn measure_linux(arch: Arch) -> Result<Rows> {
+    status("Measuring", format_args!("Linux on {arch}, under QEMU"));
+    let mut script = Command::new("bash");
+    script
+        .arg(root().join("bench/linux-baseline/run"))
+        .arg(arch.name());
+    let rows = script.stderr(Stdio::inherit()).read();
+    Ok(Rows::parse(&rows.context("cannot measure Linux")?))
+}
