@@ -1,32 +1,20 @@
 //! All that joins kpmu to ArceOS, on one CPU.
 
-use aarch64_cpu::registers::{DAIF, ELR_EL1, Readable, SP, VBAR_EL1, Writeable};
+use aarch64_cpu::registers::{ELR_EL1, Readable, SP, VBAR_EL1};
 use axstd::os::arceos::modules::{axhal, axtask};
-use kpmu::{Cpu, Error, Frame, Host, Socket, Stack, Task, Word};
-use kpmu::{backend::armv8::Armv8, hal::sysreg::NativeSysRegs};
+use kpmu::backend::armv8::{self, Armv8};
+use kpmu::hal::{NativeHost, sysreg::NativeSysRegs};
+use kpmu::{Cpu, Error, Frame, Socket, Stack, Task, Word, wire::Identity};
 
 const PMU_IRQ: usize = 23;
+
 static RING: [Word; 1 << 16] = Word::array();
-pub static CPU: Cpu<ArceOs, (Socket<Armv8<NativeSysRegs>>,)> =
-    Cpu::new(0, ArceOs, (Socket::new(kpmu::backend::armv8::NAME),), &RING);
 
-pub struct ArceOs;
-
-impl Host for ArceOs {
-    fn mask_interrupts(&self) -> usize {
-        let state = DAIF.get();
-        axhal::asm::disable_irqs();
-        state as usize
-    }
-
-    fn restore_interrupts(&self, state: usize) {
-        DAIF.set(state as u64);
-    }
-
-    fn now(&self) -> u64 {
-        axhal::time::current_ticks()
-    }
-}
+pub static CPU: Cpu<NativeHost, (Socket<Armv8<NativeSysRegs>>,)> = {
+    // SAFETY: ArceOS runs at EL1, and only kpmu has the host.
+    let host = unsafe { NativeHost::new() };
+    Cpu::new(0, host, (Socket::new(armv8::NAME),), &RING)
+};
 
 struct Monitored(&'static Task);
 
@@ -65,4 +53,15 @@ fn on_overflow() {
     // SAFETY: the handler runs on the task's stack, which is mapped from here to its top.
     let stack = unsafe { Stack::new(SP.get() as usize..top) };
     CPU.interrupt(&Frame::interrupted(pc, vectors..vectors + 0x800, stack));
+}
+
+/// What names this build: a hash of its code, as ArceOS discards the build id.
+pub fn identity() -> Identity<'static> {
+    unsafe extern "C" {
+        static _stext: u8;
+        static _etext: u8;
+    }
+    let (start, end) = (&raw const _stext, &raw const _etext);
+    // SAFETY: the linker script puts these around the code, which nothing writes to.
+    Identity::of(unsafe { core::slice::from_raw_parts(start, end.addr() - start.addr()) })
 }

@@ -12,12 +12,11 @@ mod glue;
 mod work;
 
 use alloc::{boxed::Box, string::String, vec::Vec};
-use core::slice;
 
 use axstd::os::arceos::modules::{axconfig, axtask};
 use axstd::{print, println};
 use axtask::{AxTaskRef, TaskInner};
-use kpmu::{Attr, Error, Handle, Hardware, Log, Privilege, Slots, Task, wire::Identity};
+use kpmu::{Attr, Error, Handle, Hardware, Log, Privilege, Slots, Task};
 
 use glue::CPU;
 
@@ -74,22 +73,11 @@ fn profile() -> Result<(), Error> {
     }
 
     let (mut log, mut text) = (Log::new(), String::new());
-    log.identify(Identity::of(code()));
+    log.identify(glue::identity());
     log.drain(CPU.ring(), &mut text)?;
     log.finish(&mut text)?;
     print!("{text}");
     Ok(())
-}
-
-/// The kernel's code. ArceOS discards the build id, so a hash of this names the build.
-fn code() -> &'static [u8] {
-    unsafe extern "C" {
-        static _stext: u8;
-        static _etext: u8;
-    }
-    let (start, end) = (&raw const _stext, &raw const _etext);
-    // SAFETY: the linker script puts these around the code, which nothing writes to.
-    unsafe { slice::from_raw_parts(start, end.addr() - start.addr()) }
 }
 
 #[unsafe(no_mangle)]

@@ -8,6 +8,7 @@ use crate::trap::Trap;
 use crate::{PLATFORM, cpu, time, user};
 use alloc::boxed::Box;
 use kpmu::backend::{clock::Timer, soft::SoftEvent};
+use kpmu::hal::NativeHost;
 use kpmu::{Claim, Frame, Host, Mode, PmuSet, Slots, Stack, Tally, Word, probe};
 
 /// The words in each CPU's sample ring.
@@ -35,23 +36,23 @@ pub(crate) fn new_task_events(id: u32) -> TaskEvents {
 /// What kpmu asks of the kernel.
 pub struct Kernel;
 
+// SAFETY: this is the kernel, and only kpmu's own calls reach it.
+static NATIVE: NativeHost = unsafe { NativeHost::new() };
+
 impl Host for Kernel {
     #[inline(always)]
     fn mask_interrupts(&self) -> usize {
-        PLATFORM.mask_interrupts().into()
+        NATIVE.mask_interrupts()
     }
 
     #[inline(always)]
-    fn restore_interrupts(&self, were_open: usize) {
-        if were_open != 0 {
-            // SAFETY: kpmu masked them, in the call that this one pairs with.
-            unsafe { PLATFORM.unmask_interrupts() };
-        }
+    fn restore_interrupts(&self, state: usize) {
+        NATIVE.restore_interrupts(state);
     }
 
     #[inline(always)]
     fn now(&self) -> u64 {
-        time::now()
+        NATIVE.now()
     }
 
     #[inline(always)]

@@ -1,0 +1,117 @@
+//! A [`Host`] made of the processor's own instructions.
+
+#![expect(unsafe_code, reason = "masks and clocks take assembly")]
+
+use crate::Host;
+
+/// A [`Host`] for a kernel that has no wishes of its own about masks and clocks.
+///
+/// | | Masks | Clock |
+/// |---|---|---|
+/// | x86_64 | `RFLAGS.IF` | the TSC |
+/// | aarch64 | `DAIF.I` | `CNTVCT_EL0`, whose rate is in `CNTFRQ_EL0` |
+/// | riscv64 | `sstatus.SIE` | `time`, whose rate is the device tree's `timebase-frequency` |
+///
+/// It knows neither the [CPU](Host::cpu) nor the [stack](Host::stack). To give those, wrap it in
+/// a host of the kernel's own.
+///
+/// ```no_run
+/// use kpmu::{Cpu, backend::clock::Clock, hal::NativeHost};
+///
+/// // SAFETY: this is kernel code, and only the core has the host.
+/// static CPU: Cpu<NativeHost, (Clock,)> =
+///     Cpu::new(0, unsafe { NativeHost::new() }, (Clock::new(()),), &[]);
+/// ```
+#[derive(Debug)]
+pub struct NativeHost(());
+
+impl NativeHost {
+    /// The host of whichever CPU calls it.
+    ///
+    /// # Safety
+    /// It must be used in ring 0, at EL1 or EL2, or in supervisor mode. Its
+    /// [`restore_interrupts`](Host::restore_interrupts) must be given only what the matching
+    /// [`mask_interrupts`](Host::mask_interrupts) returned, as kpmu does: anything else can let
+    /// an interrupt into the kernel's critical sections.
+    #[must_use]
+    pub const unsafe fn new() -> Self {
+        Self(())
+    }
+}
+
+/// Runs instructions that leave a result in `{0}`. Without `nomem`, no access to memory moves
+/// across them.
+macro_rules! read {
+    ($($line:literal),+ $(; $($option:ident),+)?) => {{
+        let value;
+        // SAFETY: `new` was promised the privilege. They read a register, and at most turn
+        // interrupts off.
+        unsafe { core::arch::asm!($($line),+, out(reg) value $(, options($($option),+))?) };
+        value
+    }};
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Host for NativeHost {
+    #[inline(always)]
+    fn mask_interrupts(&self) -> usize {
+        read!("pushfq", "pop {0}", "cli")
+    }
+
+    #[inline(always)]
+    fn restore_interrupts(&self, state: usize) {
+        const INTERRUPT_FLAG: usize = 1 << 9;
+        // `popfq` is slow, and would put back the trap flag too.
+        if state & INTERRUPT_FLAG != 0 {
+            // SAFETY: interrupts were on before the matching call.
+            unsafe { core::arch::asm!("sti", options(nostack, preserves_flags)) };
+        }
+    }
+
+    #[inline(always)]
+    fn now(&self) -> u64 {
+        // SAFETY: every x86_64 processor has the instruction.
+        unsafe { core::arch::x86_64::_rdtsc() }
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+impl Host for NativeHost {
+    #[inline(always)]
+    fn mask_interrupts(&self) -> usize {
+        read!("mrs {0}, daif", "msr daifset, #2"; nostack, preserves_flags)
+    }
+
+    #[inline(always)]
+    fn restore_interrupts(&self, state: usize) {
+        // SAFETY: these are the masks from before the matching call.
+        unsafe {
+            core::arch::asm!("msr daif, {0}", in(reg) state, options(nostack, preserves_flags))
+        };
+    }
+
+    #[inline(always)]
+    fn now(&self) -> u64 {
+        read!("mrs {0}, cntvct_el0"; nomem, nostack, preserves_flags)
+    }
+}
+
+#[cfg(target_arch = "riscv64")]
+impl Host for NativeHost {
+    #[inline(always)]
+    fn mask_interrupts(&self) -> usize {
+        read!("csrrci {0}, sstatus, 2"; nostack)
+    }
+
+    #[inline(always)]
+    fn restore_interrupts(&self, state: usize) {
+        const SIE: usize = 1 << 1;
+        // SAFETY: this sets the bit only if it was set before the matching call.
+        unsafe { core::arch::asm!("csrs sstatus, {0}", in(reg) state & SIE, options(nostack)) };
+    }
+
+    #[inline(always)]
+    fn now(&self) -> u64 {
+        read!("rdtime {0}"; nomem, nostack)
+    }
+}
