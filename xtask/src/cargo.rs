@@ -23,10 +23,12 @@ pub fn host(folder: impl AsRef<Path>) -> Command {
     cargo
 }
 
-/// `cargo VERB` for a kernel in `folder`, whose `.cargo/config.toml` has `core` rebuilt.
+/// `cargo VERB --release` for a kernel in `folder`, whose `.cargo/config.toml` has `core` rebuilt.
 pub fn bare_metal(folder: impl AsRef<Path>, verb: &str, arch: Arch) -> Command {
     let mut cargo = host(folder);
-    cargo.arg(verb).arg("--target").arg(arch.target());
+    cargo
+        .args([verb, "--release", "--target"])
+        .arg(arch.target());
     // All kernels build in one place, so that they share `core`.
     cargo.arg("--target-dir").arg(root().join("arch/target"));
     // Lets the pinned stable toolchain rebuild `core` and read a target file.

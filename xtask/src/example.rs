@@ -71,7 +71,7 @@ impl Example {
     pub fn build(self, options: &[&str]) -> Result<PathBuf> {
         setup::rust_src()?;
         let mut build = cargo::bare_metal(self.folder(), "build", self.arch());
-        let elf = cargo::executable(build.arg("--release").args(options));
+        let elf = cargo::executable(build.args(options));
         elf.with_context(|| format!("cannot build {}", self.folder()))
     }
 

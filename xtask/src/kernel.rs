@@ -1,6 +1,7 @@
 //! Building the test kernel.
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
@@ -18,16 +19,21 @@ pub struct Kernel {
 impl Kernel {
     /// Builds it, or finds it up to date.
     pub fn build(arch: Arch) -> Result<Self> {
-        setup::rust_src()?;
-        let build = |package: &str| {
-            let mut cargo = cargo::bare_metal("arch", "build", arch);
-            cargo.args(["--release", "--package", package]);
-            cargo
-        };
-        let failed = || format!("cannot build the {arch} kernel");
-        let user = cargo::executable(&mut build("kpmu-user")).with_context(failed)?;
-        let elf = cargo::executable(build(&arch.package()).env("KPMU_USER_ELF", &user));
-        let elf = elf.with_context(failed)?;
+        let (mut build, user) = Self::cargo("build", arch)?;
+        let elf = cargo::executable(&mut build);
+        let elf = elf.with_context(|| format!("cannot build the {arch} kernel"))?;
         Ok(Self { elf, user })
+    }
+
+    /// Builds the user program, and gives `cargo VERB` for the kernel that holds it.
+    pub(crate) fn cargo(verb: &str, arch: Arch) -> Result<(Command, PathBuf)> {
+        setup::rust_src()?;
+        let mut build = cargo::bare_metal("arch", "build", arch);
+        let user = cargo::executable(build.args(["--package", "kpmu-user"]));
+        let user = user.with_context(|| format!("cannot build the {arch} user program"))?;
+        let mut kernel = cargo::bare_metal("arch", verb, arch);
+        kernel.args(["--package", &arch.package()]);
+        kernel.env("KPMU_USER_ELF", &user);
+        Ok((kernel, user))
     }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::example::Example;
 use crate::process::Checked;
-use crate::{Arch, cargo, root, setup};
+use crate::{Arch, Kernel, cargo, root};
 
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
@@ -32,13 +32,16 @@ pub fn clippy() -> Result<()> {
             .args(DENY_WARNINGS)
             .run()?;
     }
-    setup::rust_src()?;
     for arch in Arch::ALL {
-        let mut clippy = cargo::bare_metal("arch", "clippy", arch);
-        for package in ["kpmu", "kpmu-kernel", "kpmu-user", &arch.package()] {
-            clippy.args(["--package", package]);
-        }
+        let (mut clippy, _) = Kernel::cargo("clippy", arch)?;
+        clippy.args(["--package", "kpmu-kernel", "--package", "kpmu-user"]);
         clippy.args(DENY_WARNINGS).run()?;
+    }
+    // The library's native code for these is compiled for no other target.
+    for arch in [Arch::Aarch64, Arch::Riscv64] {
+        let mut clippy = cargo::bare_metal("arch", "clippy", arch);
+        clippy.args(["--manifest-path", "../Cargo.toml", "--package", "kpmu"]);
+        clippy.arg("--all-features").args(DENY_WARNINGS).run()?;
     }
     for example in Example::ALL {
         let mut clippy = cargo::bare_metal(example.folder(), "clippy", example.arch());
