@@ -72,12 +72,12 @@ fn tour_ends_with_a_stat_table_a_flame_graph_and_perf_data(arch: Arch) {
     assert!(!ran.stdout.contains("~kpmu"));
     assert!(!ran.stderr.contains("warning"));
     assert_contains(&xtask.read("serial.log"), "~kpmu");
-    assert_contains(&xtask.read("flame.svg"), "workload::demo");
+    assert_contains(&xtask.read("flame.svg"), "net_poll");
 
     let mut perf = Command::new("perf");
     perf.env("HOME", &xtask.out).args(["report", "-i"]);
     let report = ok(perf.arg(xtask.out.join("perf.data")).read());
-    assert_contains(&report, "workload::demo");
+    assert_contains(&report, "net_poll");
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn records_from_before_a_panic_are_converted() {
     let xtask = Xtask::new();
     let error = xtask.error(&["--", "record -g -e cpu-clock panic"]);
     assert_contains(&error, "kernel panic");
-    assert_contains(&xtask.read("flame.svg"), "workload::");
+    assert_contains(&xtask.read("flame.svg"), "task_main");
     assert!(xtask.out.join("perf.data").exists());
 }
 

@@ -5,7 +5,7 @@ mod rust;
 mod tools;
 
 pub use rust::{rust_src, toolchain};
-pub use tools::{GRUB, OVMF, PERF, Tool, qemu};
+pub use tools::{GRUB, OBJDUMP, OVMF, PERF, Tool, qemu};
 
 use anyhow::{Context, Result, bail, ensure};
 

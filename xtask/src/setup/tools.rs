@@ -80,6 +80,17 @@ pub const PERF: Tool = Tool {
     homebrew: None,
 };
 
+/// The disassembler behind `perf annotate`.
+pub const OBJDUMP: Tool = Tool {
+    name: "objdump",
+    parts: &[&["objdump"]],
+    apt: "binutils",
+    ubuntu: None,
+    dnf: "binutils",
+    pacman: "binutils",
+    homebrew: None,
+};
+
 /// GRUB for BIOS and for UEFI, and the programs with which it makes an ISO.
 pub const GRUB: Tool = Tool {
     name: "GRUB for BIOS and UEFI, with xorriso and mtools",

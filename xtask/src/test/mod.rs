@@ -105,8 +105,9 @@ fn host(args: &Args) -> Result<()> {
 }
 
 fn qemu(args: &Args) -> Result<()> {
-    let others = [setup::PERF, setup::GRUB, setup::OVMF];
-    setup::install(&[Arch::ALL.map(setup::qemu), others].concat(), &[])?;
+    let mut tools = vec![setup::PERF, setup::OBJDUMP, setup::GRUB, setup::OVMF];
+    tools.extend(Arch::ALL.map(setup::qemu));
+    setup::install(&tools, &[])?;
     if args.test.is_none() && args.filter.is_empty() {
         // A kernel that does not build is then one error, not one per test.
         for arch in Arch::ALL {
