@@ -23,7 +23,7 @@ pub const EXTENSION: Extension = Extension {
             run: check_filters,
         },
     ],
-    tour: &["stat -e cycles:u,cycles:k user 1000000"],
+    tour: &["stat -e cycles,instructions,instructions:u,instructions:k user 1000000"],
     ..Extension::NONE
 };
 

@@ -22,7 +22,7 @@ pub const EXTENSION: Extension = Extension {
             run: check_firmware_event,
         },
     ],
-    tour: &["stat -e fw_set_timer,dTLB-store-misses faults 1000"],
+    tour: &["stat -e cycles,instructions,dTLB-store-misses,fw_set_timer demo 100"],
     ..Extension::NONE
 };
 
