@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::ops::AddAssign;
 
 use anyhow::{Result, bail};
-use kpmu::wire::{Record, Sample};
+use kpmu::wire::{Arch, Record, Sample};
 use rustc_hash::FxHashMap;
 
 pub use filter::Filter;
@@ -73,6 +73,10 @@ impl<'a> Profile<'a> {
                 inlined,
             },
             callers: FxHashMap::default(),
+            has_link_register: matches!(
+                recording.arch,
+                Some(Arch::AARCH64 | Arch::ARM | Arch::RISCV)
+            ),
             stack: Vec::new(),
             profile: Self {
                 event: &recording.events[event],
@@ -185,6 +189,7 @@ struct Builder<'a, 'n> {
     tasks: FxHashMap<u32, (u32, SiteId)>,
     /// Apart from the far more numerous sampled places, so that it stays in the CPU's cache.
     callers: FxHashMap<Place, SiteId>,
+    has_link_register: bool,
     stack: Vec<SiteId>,
     profile: Profile<'a>,
 }
@@ -202,7 +207,7 @@ impl Builder<'_, '_> {
             let is_return = depth > 0 || sample.user_mode;
             self.push_caller((space, address.wrapping_sub(is_return.into())));
         }
-        for &address in sample.kernel.iter().rev() {
+        for &address in self.real_callers(space, sample).iter().rev() {
             self.push_caller((space, address.wrapping_sub(1)));
         }
 
@@ -222,12 +227,38 @@ impl Builder<'_, '_> {
         }
     }
 
+    /// A kernel may start a task by returning into its first function, whose link register then
+    /// holds that function's own address. No call stands before it.
+    fn real_callers<'s>(&mut self, space: u32, sample: &Sample<'s>) -> &'s [u64] {
+        let (Some((&outermost, rest)), true) = (sample.kernel.split_last(), self.has_link_register)
+        else {
+            return sample.kernel;
+        };
+        let callee = rest
+            .last()
+            .map_or(sample.pc, |address| address.wrapping_sub(1));
+        let [before, at, callee] = [outermost.wrapping_sub(1), outermost, callee].map(|address| {
+            let site = self.site((space, address));
+            self.resolver.names.function(site)
+        });
+        if at == callee && at != before {
+            rest
+        } else {
+            sample.kernel
+        }
+    }
+
     fn push_caller(&mut self, place: Place) {
+        let site = self.site(place);
+        self.stack.push(site);
+    }
+
+    fn site(&mut self, place: Place) -> SiteId {
         let site = self
             .callers
             .entry(place)
             .or_insert_with(|| self.resolver.site(place));
-        self.stack.push(*site);
+        *site
     }
 }
 

@@ -364,3 +364,30 @@ fn only_the_graph_abbreviates_and_only_by_default() {
         "init;<k::Rr<u8> as k::Tick>::tick 1000\n"
     );
 }
+
+#[test]
+fn link_register_that_holds_a_tasks_entry_point_is_no_caller() {
+    let (aarch64, x86_64) = (183, 62);
+    for (machine, callers) in [(aarch64, ""), (x86_64, "k::mm::alloc;")] {
+        let (folder, kernel) = (
+            Folder::new(),
+            Program {
+                machine,
+                ..kernel()
+            },
+        );
+        folder.write("kernel.elf", kernel.elf());
+        let mut log = Log::of(&kernel);
+        let (mut sample, frames) = (
+            Sample::new(log.at(SORT)),
+            [log.at(TICK), kernel.start(TICK)],
+        );
+        sample.kernel = &frames;
+        log.raw(sample);
+        log.sample(&[SORT, SORT]);
+        let sort = "lib::sort(int*, int)";
+        let expected =
+            format!("init;{sort};{sort} 1000\nkernel;{callers}k::sched::tick;{sort} 1\n");
+        assert_eq!(folder.fold(log.end(), "").ok(), expected);
+    }
+}
