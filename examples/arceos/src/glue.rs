@@ -1,6 +1,6 @@
 //! All that joins kpmu to ArceOS, on one CPU.
 
-use aarch64_cpu::registers::{ELR_EL1, Readable, SP, VBAR_EL1};
+use aarch64_cpu::registers::{ELR_EL1, Readable, VBAR_EL1};
 use axstd::os::arceos::modules::{axhal, axtask};
 use kpmu::backend::armv8::{self, Armv8};
 use kpmu::hal::{NativeHost, sysreg::NativeSysRegs};
@@ -51,7 +51,7 @@ fn on_overflow() {
     let (pc, vectors) = (ELR_EL1.get() as usize, VBAR_EL1.get() as usize);
     let top = axtask::current().kernel_stack_top().map_or(0, usize::from);
     // SAFETY: the handler runs on the task's stack, which is mapped from here to its top.
-    let stack = unsafe { Stack::new(SP.get() as usize..top) };
+    let stack = unsafe { Stack::up_to(top) };
     CPU.interrupt(&Frame::interrupted(pc, vectors..vectors + 0x800, stack));
 }
 
