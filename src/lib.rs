@@ -1,4 +1,52 @@
 //! `perf` for any kernel: event counters, samples, call stacks and branch traces.
+//!
+//! The crate is `no_std`, never allocates or panics, and has no thread, timer or interrupt
+//! controller of its own. The kernel places its values, lends it storage, and calls it.
+//!
+//! | To | Start at |
+//! |---|---|
+//! | get a flame graph from a timer interrupt | [`Profiler`] and [`Log`] |
+//! | count and sample events, for CPUs and tasks | [`Cpu`], [`Events`] and [`backend`] |
+//! | count one closure | [`measure`] |
+//! | count the kernel's own events | [`probe!`] and [`backend::soft`] |
+//! | take perf's event strings, and print its tables | [`text`] |
+//! | drive a PMU that has no backend yet | [`pmu`] |
+//!
+//! ```
+//! use kpmu::backend::clock::Clock;
+//! use kpmu::{Attr, Cpu, Frame, Log, Privilege, Software, Word};
+//! # use kpmu::model::ManualHost;
+//! # static KERNEL: ManualHost = ManualHost::new();
+//! # let mut serial = String::new();
+//!
+//! static RING: [Word; 4096] = Word::array();
+//! static CPU: Cpu<&ManualHost, (Clock,)> = Cpu::new(0, &KERNEL, (Clock::new(()),), &RING);
+//!
+//! CPU.online()?;
+//! CPU.set_clock_rate(1_000_000_000)?;
+//! let clock = Attr::software(Software::CpuClock).frequency(997).callchain();
+//! let clock = CPU.events().open(&clock, Privilege::Kernel)?;
+//!
+//! # KERNEL.advance(2_000_000);
+//! // In the timer's interrupt, 2 ms later:
+//! CPU.sample(&Frame::kernel(0x10_2030));
+//!
+//! assert_eq!(CPU.events().count(clock)?, 2_000_000);
+//! let mut log = Log::new();
+//! log.drain(CPU.ring(), &mut serial)?;
+//! log.finish(&mut serial)?;
+//! # Ok::<(), kpmu::Error>(())
+//! ```
+//!
+//! The `kpmu` program, in the package `kpmu-cli`, turns the serial log into `perf.data` or a
+//! flame graph. The repository's `docs` folder is the manual.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `native-x86` | The x86 bus that reaches the real registers |
+//! | `model` | Device models, a bus recorder and a conformance suite, for tests |
 
 #![no_std]
 #![cfg_attr(
@@ -38,3 +86,9 @@ pub use record::{Word, wire};
 pub use sched::{
     Cpu, Events, Handle, PmuSet, Profiler, Reader, Reading, Slots, Socket, Status, Task, measure,
 };
+
+/// Compiles the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/integrating.md")]
+#[doc = include_str!("../docs/writing-a-backend.md")]
+struct Manual;

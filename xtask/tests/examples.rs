@@ -12,7 +12,7 @@ fn readme_quotes_the_minimal_kernel_as_it_is_compiled() {
     let (marked, _) = rest.split_once("    // README: end").expect("an end");
     let unindented = marked.lines().map(|line| line.get(4..).unwrap_or_default());
     let quote = unindented.collect::<Vec<_>>().join("\n");
-    assert!(quote.contains("CPU.sample"));
+    assert!(quote.contains("PROFILER.sample"));
     assert!(
         read("README.md").contains(&format!("\n{quote}\n```")),
         "README.md must have a code block that ends with these lines:\n\n{quote}\n"
