@@ -12,7 +12,11 @@ use kpmu::model::x86::Model;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     for cpu in dump::parse(data).unwrap_or_default() {
-        assert!(cpu.name().bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()));
+        assert!(
+            cpu.name()
+                .bytes()
+                .all(|byte| byte == b' ' || byte.is_ascii_graphic())
+        );
         for offer in offer::all(&Model::new(&cpu.leaves())) {
             assert!(offer.counters.is_none_or(|it| it.general > 0));
         }
