@@ -3,6 +3,25 @@
 //! Both count nanoseconds while they run, and take their samples when the kernel's profiling
 //! timer calls [`Cpu::sample`](crate::Cpu::sample). Periods vary by half either way, so that
 //! they cannot fall into step with a loop, and are at least 10 µs on average.
+//!
+//! ```
+//! use kpmu::{Attr, Cpu, Frame, Privilege, Software, Word};
+//! use kpmu::{backend::clock::Clock, model::ManualHost};
+//!
+//! static RING: [Word; 512] = Word::array();
+//!
+//! let host = ManualHost::new();
+//! let cpu: Cpu<_, _> = Cpu::new(0, &host, (Clock::new(()),), &RING);
+//! cpu.online()?;
+//! cpu.set_clock_rate(1_000_000_000)?;
+//! cpu.events().open(&Attr::software(Software::CpuClock).frequency(1000), Privilege::Kernel)?;
+//!
+//! // The timer fires 2 ms later.
+//! host.advance(2_000_000);
+//! cpu.sample(&Frame::kernel(0x10_2030));
+//! assert_eq!(cpu.ring().stats().taken, 1);
+//! # Ok::<(), kpmu::Error>(())
+//! ```
 
 use crate::pmu::{
     Capabilities, Context, Description, Encoding, Event, Flags, Index, MAX_PERIOD, Period, Pmu,
@@ -10,6 +29,9 @@ use crate::pmu::{
 };
 use crate::time::NANOS_PER_SECOND;
 use crate::{Error, Exclude, Kind, Sampling, Software};
+
+/// The PMU's name in event strings.
+pub const NAME: &str = "clock";
 
 const LEAST_PERIOD_NANOS: u64 = 10_000;
 
@@ -22,7 +44,7 @@ const DESCRIPTION: Description = Description {
     kind: Kind::SOFTWARE,
     capabilities: Capabilities::SAMPLING.union(Capabilities::JOINS_GROUPS),
     filters: (Exclude::USER.union(Exclude::KERNEL)).union(Exclude::HYPERVISOR),
-    ..Description::new("clock")
+    ..Description::new(NAME)
 };
 
 /// A one-shot timer of this CPU's, whose handler calls [`Cpu::sample`](crate::Cpu::sample).
@@ -51,9 +73,9 @@ impl Timer for () {
 }
 
 /// The clock PMU of one CPU.
-///
-/// An event's `extra` is its period in nanoseconds, and its `code` the clock rate for which that
-/// was last turned into ticks.
+//
+// An event's `extra` is its period in nanoseconds, and its `code` the clock rate for which that
+// was last turned into ticks.
 #[derive(Debug)]
 pub struct Clock<T = ()> {
     timer: T,

@@ -1,4 +1,8 @@
 //! The PMUs. A kernel pays only for those that it puts into its [`Cpu`](crate::Cpu).
+//!
+//! A backend with `new` cannot fail. One with `probe`, or a constructor for each level, looks for
+//! its hardware and says why it is absent. Give that result to [`Cpu::plug`](crate::Cpu::plug),
+//! for a [`Socket`](crate::Socket) made with the module's `NAME`.
 
 pub mod armv8;
 pub mod bts;

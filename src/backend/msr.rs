@@ -16,6 +16,9 @@ use crate::Error;
 use crate::hal::x86::{Bus, Processor, Vendor};
 use crate::pmu::{Description, Field, Unit};
 
+/// The PMU's name in event strings.
+pub const NAME: &str = "msr";
+
 const SMI_COUNT: u32 = 0x34;
 const MPERF: u32 = 0xe7;
 const APERF: u32 = 0xe8;
@@ -29,7 +32,7 @@ const IRPERF_ENABLED: u64 = 1 << 30;
 const SMI_POLL: Duration = Duration::from_secs(3600);
 
 const MSR: Description = {
-    let mut description = Description::new("msr");
+    let mut description = Description::new(NAME);
     description.format = const { &[Field::config("event", u64::MAX)] };
     description
 };

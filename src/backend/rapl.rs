@@ -23,6 +23,11 @@ use crate::Error;
 use crate::hal::x86::{Bus, Processor, Vendor};
 use crate::pmu::{Description, Field, Scope, Unit};
 
+/// The name of [`Rapl::package`] in event strings.
+pub const PACKAGE_NAME: &str = "power";
+/// The name of [`Rapl::core`] in event strings.
+pub const CORE_NAME: &str = "power_core";
+
 const INTEL_UNITS: u32 = 0x606;
 const INTEL_CORES: u32 = 0x639;
 const INTEL_PACKAGE: u32 = 0x611;
@@ -46,8 +51,8 @@ const INTEL: &[Register] = &[
 const AMD: &[Register] = &[(2, "energy-pkg", AMD_PACKAGE)];
 const AMD_PER_CORE: &[Register] = &[(1, "energy-core", AMD_CORE)];
 
-const POWER: Description = describe("power");
-const POWER_CORE: Description = describe("power_core");
+const POWER: Description = describe(PACKAGE_NAME);
+const POWER_CORE: Description = describe(CORE_NAME);
 
 const fn describe(name: &'static str) -> Description {
     let mut description = Description::new(name);

@@ -2,6 +2,23 @@
 //!
 //! Route the PMU's interrupt, a level-triggered PPI, to `Cpu::interrupt`. It is maskable, so
 //! what runs with interrupts off is charged to the place that turns them on.
+//!
+//! ```
+//! use kpmu::backend::armv8::Armv8;
+//! use kpmu::model::{ManualHost, armv8::Config, armv8::Model};
+//! use kpmu::{Attr, Cpu, Hardware, Privilege};
+//!
+//! // A kernel passes `hal::sysreg::NativeSysRegs` in its place.
+//! static MODEL: Model = Model::new(Config::V3_5);
+//! const INST_RETIRED: u16 = 0x08;
+//!
+//! let cpu: Cpu<_, _> = Cpu::new(0, ManualHost::new(), (Armv8::probe(&MODEL)?,), &[]);
+//! cpu.online()?;
+//! let event = cpu.events().open(&Attr::hardware(Hardware::Instructions), Privilege::Kernel)?;
+//! MODEL.count(INST_RETIRED, 1, 500);
+//! assert_eq!(cpu.events().count(event)?, 500);
+//! # Ok::<(), kpmu::Error>(())
+//! ```
 
 mod events;
 mod registers;

@@ -38,8 +38,11 @@ use crate::pmu::{
 use crate::record::{Lease, Outcome, Source, TraceRing, TraceWriter};
 use crate::{Claim, Error, Exclude, Pmu, Privilege};
 
+/// The PMU's name in event strings.
+pub const NAME: &str = "intel_bts";
+
 const BTS: Description = {
-    let mut description = Description::new("intel_bts");
+    let mut description = Description::new(NAME);
     description.capabilities = Capabilities::TRACE;
     // There is no hypervisor ring to leave out, but `:u` and `:k` ask for it.
     description.filters = PRIVILEGE_LEVELS.union(Exclude::HYPERVISOR);

@@ -28,9 +28,16 @@ use crate::Error;
 use crate::hal::x86::{Bus, Processor, Vendor};
 use crate::pmu::{Description, Field, Scope, Unit};
 
-const CORE: Description = describe("cstate_core", Scope::Core);
-const MODULE: Description = describe("cstate_module", Scope::Module);
-const PACKAGE: Description = describe("cstate_pkg", Scope::Package);
+/// The name of [`CState::core`] in event strings.
+pub const CORE_NAME: &str = "cstate_core";
+/// The name of [`CState::module`] in event strings.
+pub const MODULE_NAME: &str = "cstate_module";
+/// The name of [`CState::package`] in event strings, in a package of one die.
+pub const PACKAGE_NAME: &str = "cstate_pkg";
+
+const CORE: Description = describe(CORE_NAME, Scope::Core);
+const MODULE: Description = describe(MODULE_NAME, Scope::Module);
+const PACKAGE: Description = describe(PACKAGE_NAME, Scope::Package);
 const DIE: Description = describe("cstate_die", Scope::Die);
 
 const fn describe(name: &'static str, scope: Scope) -> Description {

@@ -16,7 +16,7 @@ use crate::pmu::{Context, Description, Field, Scope};
 const DESCRIPTION: Description = Description {
     scope: Scope::System,
     format: &[Field::config("i915_eventid", (1 << 21) - 1)],
-    ..Description::new("i915")
+    ..Description::new(super::NAME)
 };
 
 /// One GPU. The kernel places it, and lends it to an [`I915`](super::I915) on each CPU.

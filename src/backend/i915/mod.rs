@@ -40,6 +40,9 @@ use crate::pmu::{
 };
 use events::Source;
 
+/// The PMU's name in event strings, unless its GPU is [named](Gpu::named) otherwise.
+pub const NAME: &str = "i915";
+
 const REMOVED: Error = Error::NoDevice("the GPU has been removed");
 
 /// An event's tag while the driver tracks busy time for it.

@@ -2,6 +2,23 @@
 //!
 //! Samples and mode filters need Sscofpmf. Route its interrupt, number 13, to `Cpu::interrupt`.
 //! It is maskable, so what runs with interrupts off is charged to the place that turns them on.
+//!
+//! ```
+//! use kpmu::backend::sbi::Sbi;
+//! use kpmu::model::{ManualHost, sbi::Config, sbi::Model};
+//! use kpmu::{Attr, Cpu, Hardware, Mode, Privilege};
+//!
+//! // A kernel passes `hal::sbi::NativeSbi` in its place.
+//! static MODEL: Model = Model::new(Config::VIRT);
+//! const INSTRUCTIONS: u32 = 2;
+//!
+//! let cpu: Cpu<_, _> = Cpu::new(0, ManualHost::new(), (Sbi::probe(&MODEL)?,), &[]);
+//! cpu.online()?;
+//! let event = cpu.events().open(&Attr::hardware(Hardware::Instructions), Privilege::Kernel)?;
+//! MODEL.count(INSTRUCTIONS, Mode::Kernel, 500);
+//! assert_eq!(cpu.events().count(event)?, 500);
+//! # Ok::<(), kpmu::Error>(())
+//! ```
 
 mod counters;
 mod events;

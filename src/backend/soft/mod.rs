@@ -35,6 +35,9 @@ use crate::pmu::{
 };
 use crate::{Error, Exclude, Kind, Software};
 
+/// The PMU's name in event strings.
+pub const NAME: &str = "soft";
+
 /// The type of soft events that are not perf's. Their config is [`SoftEvent::code`].
 pub const KIND: Kind = DESCRIPTION.kind;
 
@@ -45,12 +48,12 @@ const DESCRIPTION: Description = Description {
     filters: (Exclude::USER.union(Exclude::KERNEL)).union(Exclude::HYPERVISOR),
     counters: Some(ROWS as u8),
     format: &[Field::config("event", u64::MAX)],
-    ..Description::new("soft")
+    ..Description::new(NAME)
 };
 
 /// The soft PMU of one CPU: 16 rows, any of which takes any event.
-///
-/// A row is a baseline on the CPU's [`Tally`] for its event, whose index is the event's `code`.
+//
+// A row is a baseline on the CPU's `Tally` for its event, whose index is the event's `code`.
 #[derive(Debug)]
 pub struct Soft<const N: usize = 16> {
     registry: &'static Registry<N>,

@@ -32,6 +32,9 @@ use crate::pmu::{
 use crate::{Error, Exclude, Kind};
 use counters::Counters;
 
+/// The PMU's name in event strings.
+pub const NAME: &str = "cpu";
+
 const COUNTERS: u8 = 4;
 const WIDTH: Width = Width::W32;
 
@@ -46,7 +49,7 @@ const DESCRIPTION: Description = Description {
     capabilities: Capabilities::SAMPLING,
     filters: (Exclude::USER.union(Exclude::KERNEL)).union(Exclude::HYPERVISOR),
     counters: Some(COUNTERS),
-    ..Description::new("cpu")
+    ..Description::new(NAME)
 };
 
 /// The PMU of one tile, named `cpu`.

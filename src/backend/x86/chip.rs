@@ -12,7 +12,7 @@ use crate::{Error, Exclude, Hardware, Kind};
 
 /// What every core PMU's description has.
 pub(super) const CPU: Description = {
-    let mut cpu = Description::new("cpu");
+    let mut cpu = Description::new(super::NAME);
     cpu.kind = Kind::RAW;
     cpu.capabilities = Capabilities::SAMPLING;
     // There is no ring for a hypervisor, so there is nothing to leave out for one.

@@ -48,6 +48,9 @@ use crate::pmu::{
 /// No event occurs faster than this power of two a second: eight slots a cycle at 8 GHz.
 const FASTEST_RATE_BITS: u32 = 36;
 
+/// The PMU's name in event strings, except on a hybrid part.
+pub const NAME: &str = "cpu";
+
 /// The core PMU of one logical CPU, of either vendor.
 ///
 /// It is named `cpu`, or `cpu_core` or `cpu_atom` on a hybrid part. Put it after BTS among a
