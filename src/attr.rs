@@ -32,7 +32,7 @@ bitflags::bitflags! {
 bitflags::bitflags! {
     /// How an event is scheduled and recorded.
     ///
-    /// The first four belong to a group as a whole, and hold if any member asks.
+    /// They belong to a group as a whole, and hold if any member asks.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     pub struct Options: u32 {
         /// It starts out disabled.
@@ -44,10 +44,13 @@ bitflags::bitflags! {
         /// The children of its task get a copy.
         const INHERIT = 1 << 3;
         /// Samples carry the counts of the group (`:S`). Refused at open.
+        #[doc(hidden)]
         const SAMPLE_READ = 1 << 4;
         /// The group falls apart if it cannot fit (`:W`). Refused at open.
+        #[doc(hidden)]
         const WEAK_GROUP = 1 << 5;
         /// Counts are gathered by BPF (`:b`). Refused at open.
+        #[doc(hidden)]
         const BPF = 1 << 6;
     }
 }

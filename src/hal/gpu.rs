@@ -26,11 +26,23 @@ pub enum Engine {
 
 /// How far an engine has got with its work. Both numbers wrap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Progress {
     /// The sequence number of the last request submitted.
     pub submitted: u32,
     /// That of the last one completed.
     pub completed: u32,
+}
+
+impl Progress {
+    /// An engine that has been given requests up to `submitted`, and done those up to `completed`.
+    #[must_use]
+    pub const fn new(submitted: u32, completed: u32) -> Self {
+        Self {
+            submitted,
+            completed,
+        }
+    }
 }
 
 /// The kernel's GPU driver. Every method is optional, and [`NoDriver`] has none.

@@ -88,7 +88,7 @@ pub struct Stuck {
 
 impl Stuck {
     /// Reads are true.
-    pub const NOTHING: Self = Self::bits(0, 0);
+    const NOTHING: Self = Self::bits(0, 0);
     /// Every read gives all ones, as from a device that has left the bus.
     pub const ALL_ONES: Self = Self::bits(u64::MAX, 0);
     /// Every read gives 0, as under a hypervisor that ignores the register.

@@ -180,6 +180,7 @@ pub trait Pmu {
     fn timer(&mut self, events: &mut Table<'_>, cx: &mut Context<'_>) {}
 
     /// A probe has brought the [`Tally`] numbered `tally` to its alarm.
+    #[doc(hidden)]
     fn probe(&mut self, tally: usize, events: &mut Table<'_>, cx: &mut Context<'_>) {}
 
     /// An ordinary timer interrupt has come. They need not be regular.

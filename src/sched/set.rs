@@ -11,11 +11,15 @@ use crate::{Error, Sampling};
 /// A tuple of up to 14 backends.
 ///
 /// They are offered events, paused and served in this order, and resumed in reverse.
+///
+/// The trait is sealed: only tuples of [`Pmu`]s have it, and its methods are the core's own.
 pub trait PmuSet: Dispatch {}
 
 impl<T: Dispatch> PmuSet for T {}
 
 /// The methods of [`Pmu`], sent to the backend at a place in the tuple, or to all of them.
+#[doc(hidden)]
+#[expect(unnameable_types, reason = "it seals `PmuSet`")]
 pub trait Dispatch {
     const LEN: u8;
 

@@ -195,7 +195,7 @@ fn reader_skips_padding_records_and_sees_the_prediction_bit() {
     rig.words(64..72).for_each(|word| word.store(0x10, Relaxed));
     let mut seen = Vec::new();
     let outcome = rig.ring.read(|_, branches| {
-        seen.extend(branches.map(|branch| (branch.from, branch.predicted)));
+        seen.extend(branches.map(|branch| (branch.from, branch.is_predicted)));
         ControlFlow::Continue(())
     });
     assert_eq!((outcome, seen), (Ok(()), vec![(1, false), (3, true)]));

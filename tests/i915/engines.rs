@@ -164,10 +164,7 @@ fn sampling_a_wait_adds_nothing_to_the_drivers_busy_time() {
 fn sequence_numbers_decide_on_busy_across_their_wrap_without_a_register() {
     for (completed, submitted, expected) in [(u32::MAX, 1, WINDOW), (1, 1, 0), (1, u32::MAX, 0)] {
         let mut bench = Bench::haswell();
-        let progress = Progress {
-            submitted,
-            completed,
-        };
+        let progress = Progress::new(submitted, completed);
         bench.driver.progress.set(Some(progress));
         assert_eq!(bench.measure(["rcs0-busy"], WINDOW), [expected]);
         assert!(bench.tape.is_empty());

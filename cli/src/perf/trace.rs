@@ -34,7 +34,7 @@ impl Tracer {
         }
         self.run = Some((trace, origin));
         for branch in branches {
-            let flags = if branch.predicted { PREDICTED } else { 0 };
+            let flags = if branch.is_predicted { PREDICTED } else { 0 };
             self.block
                 .u64s(&[lower(branch.from), lower(branch.to), flags]);
         }

@@ -98,7 +98,7 @@ impl Processor {
 
     /// The model of an Intel processor of family 6, which nearly all of them are.
     #[must_use]
-    pub fn intel_model(&self) -> Option<u8> {
+    pub(crate) fn intel_model(&self) -> Option<u8> {
         (self.vendor == Vendor::Intel && self.family == 6).then_some(self.model)
     }
 }

@@ -185,6 +185,7 @@ impl Model {
 
     /// The mapped word at a linear address, for a test to look at or to spoil.
     #[must_use]
+    #[doc(hidden)]
     pub fn mapped_word(&self, address: u64) -> Option<&'static AtomicU64> {
         self.devices.bts.memory()?.word(address)
     }

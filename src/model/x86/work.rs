@@ -25,12 +25,6 @@ impl Work {
         }
     }
 
-    /// Sets the cycles.
-    #[must_use]
-    pub const fn in_cycles(self, cycles: u64) -> Self {
-        Self { cycles, ..self }
-    }
-
     /// Sets the branches.
     #[must_use]
     pub const fn with_branches(self, branches: u64) -> Self {

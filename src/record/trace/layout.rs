@@ -39,6 +39,7 @@ impl Page {
 
     /// Its contents, as the hardware wrote them.
     #[must_use]
+    #[doc(hidden)]
     pub const fn words(&self) -> &[AtomicU64] {
         &self.0
     }

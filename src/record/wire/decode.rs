@@ -62,6 +62,30 @@ impl AddAssign for Skipped {
 }
 
 /// Decodes lines. All that it keeps between them is the frames of a sample too deep for one.
+///
+/// ```
+/// use kpmu::wire::{Decoder, Encoder, Line, MAX_PAYLOAD, Record, Sample};
+///
+/// let mut sample = Sample::new(0xffff_ffff_8010_2030);
+/// sample.kernel = &[0xffff_ffff_8010_0040];
+///
+/// let mut log = String::new();
+/// let mut encoder = Encoder::new();
+/// encoder.sample(&mut log, &sample)?;
+/// encoder.end(&mut log)?;
+///
+/// let mut payload = [0; MAX_PAYLOAD];
+/// let line = Line::parse(log.as_bytes(), &mut payload)?;
+/// let mut samples = 0;
+/// Decoder::new().decode(line.records, |record| {
+///     if let Record::Sample(decoded) = record {
+///         assert_eq!(decoded, sample);
+///         samples += 1;
+///     }
+/// });
+/// assert_eq!(samples, 1);
+/// # Ok::<(), Box<dyn core::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Decoder {
     previous: Previous,

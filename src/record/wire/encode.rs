@@ -49,6 +49,7 @@ struct Carried {
 impl Encoder {
     /// An encoder at the start of its first recording.
     #[must_use]
+    #[doc(hidden)]
     pub const fn new() -> Self {
         Self {
             payload: Writer::new(),
@@ -67,17 +68,20 @@ impl Encoder {
 
     /// How many lines of this recording the sink has taken.
     #[must_use]
+    #[doc(hidden)]
     pub const fn lines(&self) -> u64 {
         self.number
     }
 
     /// Whether records are waiting for a [`flush`](Self::flush).
     #[must_use]
+    #[doc(hidden)]
     pub const fn is_pending(&self) -> bool {
         self.payload.len != 0
     }
 
     /// Describes the machine.
+    #[doc(hidden)]
     pub fn stream(&mut self, sink: &mut dyn Write, stream: &Stream) -> fmt::Result {
         let (arch, cpus) = (stream.arch.0.into(), stream.cpus.into());
         let fields = [arch, cpus, stream.ticks_per_second, stream.boot];
@@ -85,6 +89,7 @@ impl Encoder {
     }
 
     /// Describes the kernel's image.
+    #[doc(hidden)]
     pub fn image(&mut self, sink: &mut dyn Write, image: &Image<'_>) -> fmt::Result {
         let mut body = Writer::of(&[image.anchor]);
         write_identity(&mut body, &image.identity);
@@ -100,6 +105,7 @@ impl Encoder {
     }
 
     /// Describes an event.
+    #[doc(hidden)]
     pub fn event(&mut self, sink: &mut dyn Write, event: &Event<'_>) -> fmt::Result {
         self.event_named(sink, event, event.name.as_bytes())
     }
@@ -127,6 +133,7 @@ impl Encoder {
     }
 
     /// Names a task.
+    #[doc(hidden)]
     pub fn task(&mut self, sink: &mut dyn Write, task: &Task<'_>) -> fmt::Result {
         self.task_named(sink, task.id, task.space, task.name.as_bytes())
     }
@@ -145,12 +152,14 @@ impl Encoder {
     }
 
     /// Reports lost samples.
+    #[doc(hidden)]
     pub fn lost(&mut self, sink: &mut dyn Write, lost: &Lost) -> fmt::Result {
         let fields = [lost.cpu.into(), lost.time, lost.count];
         self.plain(sink, kind::LOST, &fields)
     }
 
     /// Reports that an event was throttled or unthrottled.
+    #[doc(hidden)]
     pub fn throttle(&mut self, sink: &mut dyn Write, throttle: &Throttle) -> fmt::Result {
         let kind = match throttle.throttled {
             true => kind::THROTTLE,
@@ -164,6 +173,7 @@ impl Encoder {
     ///
     /// A deep one takes several lines. If the sink fails among them and this sample is the next to
     /// be offered, it carries on where it stopped.
+    #[doc(hidden)]
     pub fn sample<W: Word>(&mut self, sink: &mut dyn Write, sample: &Sample<'_, W>) -> fmt::Result {
         if (self.carried.cpu, self.carried.time) != (sample.cpu, sample.time) {
             self.carried = Carried {
@@ -192,6 +202,7 @@ impl Encoder {
     ///
     /// Every branch that was taken from the iterator is safe, even after an error: call again with
     /// those that remain.
+    #[doc(hidden)]
     pub fn trace(
         &mut self,
         sink: &mut dyn Write,
@@ -215,6 +226,7 @@ impl Encoder {
     }
 
     /// Ends the recording and flushes. The next record starts a new recording.
+    #[doc(hidden)]
     pub fn end(&mut self, sink: &mut dyn Write) -> fmt::Result {
         if !self.ended {
             self.plain(sink, kind::END, &[])?;
@@ -365,6 +377,7 @@ impl Encoder {
     }
 }
 
+#[doc(hidden)]
 impl Default for Encoder {
     fn default() -> Self {
         Self::new()
@@ -405,7 +418,7 @@ fn fill_with_branches(out: &mut Writer, branches: &mut dyn Iterator<Item = Branc
         if let Some(repeated) = head.checked_add(2).filter(|_| last == Some(branch)) {
             head = repeated;
         } else {
-            (head, head_at) = (branch.predicted.into(), out.placeholder());
+            (head, head_at) = (branch.is_predicted.into(), out.placeholder());
             out.difference(branch.from, last.map_or(0, |last| last.to));
             out.difference(branch.to, branch.from);
             last = Some(branch);

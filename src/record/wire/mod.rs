@@ -1,30 +1,21 @@
-//! The wire format: records packed into short lines of printable ASCII.
+//! What a kernel says about its images, and the branches of a trace.
 //!
-//! A kernel writes with an [`Encoder`]. A reader finds lines in a log with [`find`], checks each
-//! with [`Line::parse`] and takes it apart with a [`Decoder`]. `docs/wire-format.md` has the layout.
+//! A [`Log`](crate::Log) packs records into short lines of printable ASCII, whose layout is in
+//! `docs/wire-format.md`. It needs to be told only of images:
 //!
 //! ```
-//! use kpmu::wire::{Decoder, Encoder, Line, MAX_PAYLOAD, Record, Sample};
+//! use kpmu::Log;
+//! use kpmu::wire::{Identity, Map};
 //!
-//! let mut sample = Sample::new(0xffff_ffff_8010_2030);
-//! sample.kernel = &[0xffff_ffff_8010_0040];
+//! let (space, start, code) = (1, 0x40_0000, [0x90; 64]);
+//! let mut shell = Map::new(space, start, code.len() as u64, "shell");
+//! shell.identity = Some(Identity::of_copy(&code, start));
 //!
-//! let mut log = String::new();
-//! let mut encoder = Encoder::new();
-//! encoder.sample(&mut log, &sample)?;
-//! encoder.end(&mut log)?;
-//!
-//! let mut payload = [0; MAX_PAYLOAD];
-//! let line = Line::parse(log.as_bytes(), &mut payload)?;
-//! let mut samples = 0;
-//! Decoder::new().decode(line.records, |record| {
-//!     if let Record::Sample(decoded) = record {
-//!         assert_eq!(decoded, sample);
-//!         samples += 1;
-//!     }
-//! });
-//! assert_eq!(samples, 1);
-//! # Ok::<(), Box<dyn core::error::Error>>(())
+//! let (mut log, mut serial) = (Log::new(), String::new());
+//! log.encoder().map(&mut serial, &shell)?;
+//! log.finish(&mut serial)?;
+//! assert!(serial.contains("~kpmu1"));
+//! # Ok::<(), kpmu::Error>(())
 //! ```
 
 mod bytes;
@@ -36,25 +27,37 @@ mod line;
 mod path;
 mod records;
 
-pub use decode::{Branches, Decoder, Record, Skipped};
 pub use encode::Encoder;
-pub use image::{Identity, Image, Map};
-pub use line::{Line, LineError, find};
-pub use records::{Arch, Branch, Event, Lost, Rate, Sample, Stream, Task, Throttle, Trace, Word};
+pub use image::{Identity, Map};
+pub use records::Branch;
+
+// The rest is for the `kpmu` program. The format is stable; this way of reading it is not.
+#[doc(hidden)]
+pub use {
+    decode::{Branches, Decoder, Record, Skipped},
+    image::Image,
+    line::{Line, LineError, find},
+    records::{Arch, Event, Lost, Rate, Sample, Stream, Task, Throttle, Trace, Word},
+};
 
 /// The version of the format that this crate writes and reads.
+#[doc(hidden)]
 pub const VERSION: u32 = 1;
 
 /// The most bytes that a line carries, its header and checksum included.
+#[doc(hidden)]
 pub const MAX_PAYLOAD: usize = 192;
 
 /// The most characters in a line, its line feed included.
+#[doc(hidden)]
 pub const MAX_LINE: usize = line::PREFIX.len() + MAX_PAYLOAD / 4 * 5 + line::SUFFIX.len();
 
 /// The most kernel frames, and the most user frames, in a sample. Further callers are left out.
+#[doc(hidden)]
 pub const MAX_FRAMES: usize = 512;
 
 /// The most bytes in a name. A longer one is cut.
+#[doc(hidden)]
 pub const MAX_NAME: usize = 96;
 
 /// Record types.

@@ -299,17 +299,17 @@ pub struct Branch {
     /// Its target.
     pub to: u64,
     /// The CPU says that it predicted the branch.
-    pub predicted: bool,
+    pub is_predicted: bool,
 }
 
 impl Branch {
     /// A branch from one address to another.
     #[must_use]
-    pub const fn new(from: u64, to: u64, predicted: bool) -> Self {
+    pub const fn new(from: u64, to: u64, is_predicted: bool) -> Self {
         Self {
             from,
             to,
-            predicted,
+            is_predicted,
         }
     }
 }
