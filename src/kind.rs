@@ -2,6 +2,7 @@
 
 /// Which PMU an event is meant for: perf's `type`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(clippy::exhaustive_structs, reason = "perf's type is this number")]
 pub struct Kind(pub u32);
 
 impl Kind {

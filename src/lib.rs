@@ -59,6 +59,15 @@
         clippy::unwrap_used
     )
 )]
+// Whatever is public is frozen, so it must be nameable, documented and able to grow.
+#![warn(
+    unnameable_types,
+    clippy::exhaustive_enums,
+    clippy::exhaustive_structs,
+    clippy::missing_errors_doc,
+    clippy::must_use_candidate,
+    clippy::return_self_not_must_use
+)]
 
 mod attr;
 pub mod backend;

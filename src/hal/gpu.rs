@@ -123,6 +123,7 @@ pub trait GpuDriver {
 
 /// For a kernel with no GPU driver: the device is always powered, and all comes from registers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[expect(clippy::exhaustive_structs, reason = "it stands for nothing")]
 pub struct NoDriver;
 
 impl GpuDriver for NoDriver {}

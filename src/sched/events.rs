@@ -18,6 +18,7 @@ use crate::{Attr, Error, Host, Privilege, Sampling};
 /// another CPU's, [`Error::Closed`] for a handle that names nothing here, and the errors of
 /// [any call](Cpu#errors).
 #[derive(Debug)]
+#[must_use]
 pub struct Events<'a, H, P, const N: usize, S> {
     pub(super) cpu: &'a Cpu<H, P, N, S>,
     pub(super) task: Option<&'a Task<S>>,

@@ -8,6 +8,7 @@ const STRUCTURED_FEATURES: u32 = 7;
 /// One answer of CPUID.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "the fields are the registers")]
+#[expect(clippy::exhaustive_structs, reason = "CPUID has four registers")]
 pub struct Leaf {
     pub eax: u32,
     pub ebx: u32,

@@ -97,6 +97,9 @@ impl Encoder {
     }
 
     /// Places another image in an address space.
+    ///
+    /// # Errors
+    /// If the sink refuses a line. Nothing is lost: call it again.
     pub fn map(&mut self, sink: &mut dyn Write, map: &Map<'_>) -> fmt::Result {
         let mut body = Writer::of(&[map.space.into(), map.start, map.len, map.bias]);
         body.name(map.name.as_bytes());
@@ -236,6 +239,9 @@ impl Encoder {
     }
 
     /// Writes the waiting line, if there is one.
+    ///
+    /// # Errors
+    /// If the sink refuses a line. Nothing is lost: call it again.
     #[inline(never)]
     pub fn flush(&mut self, sink: &mut dyn Write) -> fmt::Result {
         if !self.is_pending() {

@@ -4,6 +4,7 @@ use core::sync::atomic::{self, Ordering};
 
 /// A processor architecture, by its ELF machine number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(clippy::exhaustive_structs, reason = "ELF's machine is this number")]
 pub struct Arch(pub u16);
 
 impl Arch {
