@@ -34,8 +34,8 @@ impl Arm {
 
     /// Runs instructions of one cycle each at EL1, with interrupts masked.
     fn run(&self, instructions: u64) {
-        self.model.count(INST_RETIRED, 1, instructions);
-        self.model.count(CPU_CYCLES, 1, instructions);
+        self.model.occur(INST_RETIRED, 1, instructions);
+        self.model.occur(CPU_CYCLES, 1, instructions);
         self.host.advance(instructions);
     }
 
@@ -81,9 +81,9 @@ impl Deref for Arm {
 impl Drop for Arm {
     fn drop(&mut self) {
         assert!(
-            std::thread::panicking() || self.model.fault().is_none(),
+            std::thread::panicking() || self.model.first_fault().is_none(),
             "{:?}",
-            self.model.fault()
+            self.model.first_fault()
         );
     }
 }
@@ -110,7 +110,7 @@ impl Fixture for Conforming {
     }
 
     fn occur(&self, times: u64, _: &ManualHost) {
-        self.0.count(self.2, 1, times);
+        self.0.occur(self.2, 1, times);
     }
 
     fn take_interrupt(&self) -> bool {
@@ -122,7 +122,7 @@ impl Fixture for Conforming {
     }
 
     fn is_at_rest(&self) -> bool {
-        self.0.running() == 0 && self.0.fault().is_none()
+        self.0.running_counters() == 0 && self.0.first_fault().is_none()
     }
 }
 
@@ -140,7 +140,7 @@ fn absent_or_vendor_pmu_is_refused_without_touching_its_registers() {
     for version in [0, 0xf] {
         let model = leak(Model::new(edited(Config::V3_5, |c| c.version = version)));
         assert!(matches!(Armv8::probe(model), Err(Error::NoDevice(_))));
-        assert_eq!(model.fault(), None);
+        assert_eq!(model.first_fault(), None);
     }
 }
 
@@ -148,7 +148,7 @@ fn absent_or_vendor_pmu_is_refused_without_touching_its_registers() {
 fn reset_clears_what_was_left_and_shuts_out_user_mode() {
     let arm = Arm::new(Config::V3_5);
     assert_eq!(
-        (arm.model.running(), arm.model.is_interrupting()),
+        (arm.model.running_counters(), arm.model.is_interrupting()),
         (0, false)
     );
     assert_eq!(arm.register(SysReg::UserEnable), 0);
@@ -268,7 +268,7 @@ fn filters_choose_exception_levels_on_both_kinds_of_counter() {
     for (exclude, expected) in filters {
         let events = [(); 2].map(|()| arm.open(CYCLES.excluding(exclude)));
         for (level, times) in [(0, 1), (1, 10), (2, 100)] {
-            arm.model.count(CPU_CYCLES, level, times);
+            arm.model.occur(CPU_CYCLES, level, times);
         }
         assert_eq!(events.map(|event| arm.count(event)), [expected; 2]);
         events.into_iter().for_each(|event| arm.close(event));
@@ -284,7 +284,7 @@ fn group_has_room_for_cycles_beside_six_events() {
     assert_eq!(arm.open_group(&group), Err(Error::GroupCannotFit));
     group[3] = CYCLES;
     arm.open_group(&group).unwrap();
-    assert_eq!(arm.model.running(), CYCLE_COUNTER | 0x3f);
+    assert_eq!(arm.model.running_counters(), CYCLE_COUNTER | 0x3f);
 }
 
 #[test]
@@ -376,7 +376,7 @@ fn counters_stand_still_in_the_handler() {
     let (_, counted) = (arm.open(CYCLES.period(1000)), arm.open(INSTRUCTIONS));
     arm.run(1000);
     let model = arm.model;
-    (arm.tape).call_at(1, leak(move || model.count(INST_RETIRED, 1, 50)));
+    (arm.tape).call_at(1, leak(move || model.occur(INST_RETIRED, 1, 50)));
     arm.interrupt();
     assert_eq!(arm.count(counted), 1000);
 }
@@ -421,7 +421,10 @@ fn events_carry_on_after_the_cpu_has_lost_power() {
     arm.run(600);
     assert_eq!(arm.cpu.offline().unwrap().count(), 0);
     assert_eq!(
-        (arm.model.running(), arm.register(SysReg::InterruptSet)),
+        (
+            arm.model.running_counters(),
+            arm.register(SysReg::InterruptSet)
+        ),
         (0, 0)
     );
     arm.model.lose_power();
@@ -455,10 +458,10 @@ fn interrupt_at_any_access_is_served_and_leaves_nothing_behind() {
         );
         arm.exercise(|| arm.run(1500));
         assert_eq!(
-            (arm.model.running(), arm.model.is_interrupting()),
+            (arm.model.running_counters(), arm.model.is_interrupting()),
             (0, false)
         );
-        assert_eq!(arm.model.fault(), None);
+        assert_eq!(arm.model.first_fault(), None);
         if arm.tape.is_armed() {
             return assert!(access > 50);
         }
@@ -509,13 +512,13 @@ fn model_notices_a_missing_barrier() {
     let mut bus = leak(Model::new(Config::V3_5));
     bus.write(SysReg::Select, 1);
     bus.read(SysReg::SelectedCount);
-    assert_eq!(bus.fault(), Some("no isb follows the selection"));
+    assert_eq!(bus.first_fault(), Some("no isb follows the selection"));
 
     let mut bus = leak(Model::new(Config::V3_5));
     bus.write(SysReg::CycleCount, 1);
     bus.write(SysReg::Control, 1);
     assert_eq!(
-        bus.fault(),
+        bus.first_fault(),
         Some("a counter starts before an isb has settled it")
     );
 }

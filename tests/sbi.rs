@@ -47,8 +47,8 @@ impl Hart {
 
     /// Runs instructions of one cycle each in the kernel, with interrupts masked.
     fn run(&self, instructions: u64) {
-        self.model.count(1, Mode::Kernel, instructions);
-        self.model.count(2, Mode::Kernel, instructions);
+        self.model.occur(1, Mode::Kernel, instructions);
+        self.model.occur(2, Mode::Kernel, instructions);
         self.host.advance(instructions);
     }
 
@@ -83,9 +83,9 @@ impl Deref for Hart {
 impl Drop for Hart {
     fn drop(&mut self) {
         assert!(
-            std::thread::panicking() || self.model.fault().is_none(),
+            std::thread::panicking() || self.model.first_fault().is_none(),
             "{:?}",
-            self.model.fault()
+            self.model.first_fault()
         );
     }
 }
@@ -107,7 +107,7 @@ impl Fixture for Conforming {
     }
 
     fn occur(&self, times: u64, _: &ManualHost) {
-        self.0.count(self.2, Mode::Kernel, times);
+        self.0.occur(self.2, Mode::Kernel, times);
     }
 
     fn take_interrupt(&self) -> bool {
@@ -119,7 +119,7 @@ impl Fixture for Conforming {
     }
 
     fn is_at_rest(&self) -> bool {
-        self.0.counters_in_use() == 0 && self.0.fault().is_none()
+        self.0.counters_in_use() == 0 && self.0.first_fault().is_none()
     }
 }
 
@@ -157,7 +157,7 @@ fn firmware_without_the_extension_has_no_pmu() {
 fn discovery_steps_over_the_hole_and_finds_every_counter() {
     let hart = Hart::new();
     let events = [(); 17].map(|()| hart.open(DTLB_LOAD_MISSES));
-    hart.model.count(DTLB_READ_MISS, Mode::User, 9);
+    hart.model.occur(DTLB_READ_MISS, Mode::User, 9);
     assert_eq!(
         events.map(|event| hart.count(event)).iter().sum::<u64>(),
         16 * 9
@@ -169,7 +169,7 @@ fn probe_frees_what_an_earlier_kernel_left_and_keeps_nothing() {
     let mut model = leak(Model::new(Config::VIRT));
     let counter = model.call(PMU, 2, [3, 1, 0, 1, 0]).unwrap();
     model.call(PMU, 3, [counter, 1, 1, u64::MAX, 0]).unwrap();
-    model.count(1, Mode::Kernel, 1);
+    model.occur(1, Mode::Kernel, 1);
     let hart = Hart::on(model);
     assert_eq!(
         (model.counters_in_use(), model.is_interrupting()),
@@ -190,7 +190,7 @@ fn events_have_the_sbis_numbers() {
         (cache(0x1_0206), 0x1_0035),
     ] {
         let event = hart.open(attr);
-        hart.model.count(number, Mode::Kernel, 7);
+        hart.model.occur(number, Mode::Kernel, 7);
         assert_eq!(hart.count(event), 7, "{attr:?}");
     }
     for attr in [
@@ -225,7 +225,7 @@ fn full_counters_are_not_mistaken_for_a_missing_event() {
     );
     let waiting = hart.open(raw(0x42));
     hart.close(first);
-    hart.model.count_raw(0x42, Mode::User, 5);
+    hart.model.occur_raw(0x42, Mode::User, 5);
     assert_eq!(hart.count(waiting), 5);
 }
 
@@ -238,7 +238,7 @@ fn raw_selectors_have_48_bits_until_the_third_version() {
 
     let new = Hart::with(|c| (c.version, c.raw_events) = (3, &[WIDE]));
     let event = new.open(raw(WIDE));
-    new.model.count_raw(WIDE, Mode::Kernel, 3);
+    new.model.occur_raw(WIDE, Mode::Kernel, 3);
     assert_eq!(new.count(event), 3);
     assert_eq!(new.try_open(raw(1 << 56)), Err(Error::InvalidConfig));
 }
@@ -262,7 +262,7 @@ fn without_sscofpmf_it_counts_and_says_why_it_cannot_sample() {
     let hart = Hart::with(|c| c.has_sscofpmf = false);
     let events = [CYCLES, DTLB_LOAD_MISSES].map(|attr| hart.open(attr));
     hart.run(50);
-    hart.model.count(DTLB_READ_MISS, Mode::Kernel, 4);
+    hart.model.occur(DTLB_READ_MISS, Mode::Kernel, 4);
     assert_eq!(events.map(|event| hart.count(event)), [50, 4]);
     assert_eq!(hart.interrupt(), Claim::NotMine);
     for attr in [
@@ -303,12 +303,12 @@ fn event_with_only_a_fixed_counter_cannot_sample() {
 fn firmware_events_share_a_counter_and_keep_their_own_counts() {
     let hart = Hart::new();
     let first = hart.open(TIMER_CALLS);
-    hart.model.count(SET_TIMER, Mode::Kernel, 100);
+    hart.model.occur(SET_TIMER, Mode::Kernel, 100);
     let second = hart.open(TIMER_CALLS);
-    hart.model.count(SET_TIMER, Mode::Kernel, 7);
+    hart.model.occur(SET_TIMER, Mode::Kernel, 7);
     assert_eq!((hart.count(first), hart.model.counters_in_use()), (107, 1));
     hart.close(first);
-    hart.model.count(SET_TIMER, Mode::Kernel, 1);
+    hart.model.occur(SET_TIMER, Mode::Kernel, 1);
     assert_eq!(hart.count(second), 8);
     hart.close(second);
     assert_eq!(hart.model.counters_in_use(), 0);
@@ -345,8 +345,8 @@ fn filters_choose_modes() {
         Exclude::KERNEL | Exclude::HYPERVISOR,
     ];
     let events = excludes.map(|exclude| hart.open(INSTRUCTIONS.excluding(exclude)));
-    hart.model.count(2, Mode::User, 100);
-    hart.model.count(2, Mode::Kernel, 10);
+    hart.model.occur(2, Mode::User, 100);
+    hart.model.occur(2, Mode::Kernel, 10);
     assert_eq!(events.map(|event| hart.count(event)), [110, 10, 100]);
 }
 
@@ -356,7 +356,7 @@ fn samples_from_an_excluded_mode_are_dropped_if_the_filter_is_ignored() {
     hart.open(CYCLES.period(1000).excluding(Exclude::KERNEL));
     hart.run_open(3, 1000);
     assert_eq!(hart.samples(), []);
-    hart.model.count(1, Mode::User, 1000);
+    hart.model.occur(1, Mode::User, 1000);
     hart.cpu.interrupt(&Frame::user(0x77));
     assert_eq!(hart.samples(), [(0x77, 1000)]);
 }
@@ -412,7 +412,7 @@ fn overflow_at_any_point_of_the_handler_silences_neither_counter() {
         let hart = leak(Hart::new());
         hart.open(CYCLES.period(1000));
         hart.open(DTLB_LOAD_MISSES.period(10));
-        let miss = leak(|| hart.model.count(DTLB_READ_MISS, Mode::Kernel, 10));
+        let miss = leak(|| hart.model.occur(DTLB_READ_MISS, Mode::Kernel, 10));
         hart.run(1000);
         hart.tape.call_at(access, miss);
         hart.interrupt();
@@ -493,7 +493,7 @@ fn narrow_counters_stay_exact_without_an_interrupt() {
     let hart = Hart::with(|c| (c.bits, c.has_sscofpmf) = (32, false));
     let event = hart.open(DTLB_LOAD_MISSES);
     for _ in 0..100 {
-        hart.model.count(DTLB_READ_MISS, Mode::Kernel, 1 << 28);
+        hart.model.occur(DTLB_READ_MISS, Mode::Kernel, 1 << 28);
         hart.run(20_000_000);
         hart.cpu.tick();
     }
@@ -530,7 +530,7 @@ fn hardware_counters_can_be_read_directly_and_firmware_ones_cannot() {
     let events = [CYCLES, DTLB_LOAD_MISSES, TIMER_CALLS].map(|attr| hart.open(attr));
     let readers = events.map(|event| hart.cpu.events().reader(event));
     hart.run(70);
-    hart.model.count(DTLB_READ_MISS, Mode::Kernel, 2);
+    hart.model.occur(DTLB_READ_MISS, Mode::Kernel, 2);
     let counts = readers.map(|reader| reader.ok().map(|reader| reader.count()));
     assert_eq!(counts, [Some(Ok(70)), Some(Ok(2)), None]);
 }
@@ -545,7 +545,7 @@ fn interrupt_at_any_access_is_served_and_leaves_nothing_behind() {
         );
         hart.exercise(|| hart.run(1500));
         assert_eq!(
-            (hart.model.counters_in_use(), hart.model.fault()),
+            (hart.model.counters_in_use(), hart.model.first_fault()),
             (0, None)
         );
         if hart.tape.is_armed() {

@@ -5,7 +5,7 @@
 use core::ptr::NonNull;
 
 /// A device's 32-bit registers, by their offset in bytes. Any CPU may use them.
-pub trait Mmio {
+pub trait MmioBus {
     /// Reads a register. A device that is gone gives all ones.
     fn read(&self, offset: u32) -> u32;
 
@@ -13,12 +13,10 @@ pub trait Mmio {
     fn write(&self, offset: u32, value: u32);
 
     /// Whether a model stands behind it, and not hardware.
-    fn is_model(&self) -> bool {
-        false
-    }
+    fn is_model(&self) -> bool;
 }
 
-impl<B: Mmio + ?Sized> Mmio for &B {
+impl<B: MmioBus + ?Sized> MmioBus for &B {
     fn read(&self, offset: u32) -> u32 {
         B::read(self, offset)
     }
@@ -65,7 +63,11 @@ impl NativeMmio {
     }
 }
 
-impl Mmio for NativeMmio {
+impl MmioBus for NativeMmio {
+    fn is_model(&self) -> bool {
+        false
+    }
+
     fn read(&self, offset: u32) -> u32 {
         match self.register(offset) {
             // SAFETY: the register is aligned and inside the range that `new` was promised.

@@ -6,7 +6,7 @@
 /// number as an immediate, so a port matches on it, with one instruction in each arm.
 ///
 /// Either method may be called from the counters' interrupt, which is an NMI.
-pub trait Spr {
+pub trait SprBus {
     /// Reads a register. TILEPro's have 32 bits, which may be extended either way.
     fn read(&mut self, number: u16) -> u64;
 
@@ -14,7 +14,5 @@ pub trait Spr {
     fn write(&mut self, number: u16, value: u64);
 
     /// Whether a model stands behind it, and not hardware.
-    fn is_model(&self) -> bool {
-        false
-    }
+    fn is_model(&self) -> bool;
 }

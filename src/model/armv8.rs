@@ -12,7 +12,7 @@
 //!
 //! let pmu = Armv8::probe(&MODEL)?;
 //! assert_eq!(pmu.describe().counters, Some(7));
-//! assert_eq!(MODEL.fault(), None);
+//! assert_eq!(MODEL.first_fault(), None);
 //! # Ok::<(), kpmu::Error>(())
 //! ```
 
@@ -314,7 +314,7 @@ impl Model {
     }
 
     /// Makes the event with this number happen so many `times` at an exception `level`.
-    pub fn count(&self, event: u16, level: u8, times: u64) {
+    pub fn occur(&self, event: u16, level: u8, times: u64) {
         let mut state = self.0.lock();
         let running = state.running();
         for number in (0..32).filter(|number| running & (1 << number) != 0) {
@@ -330,7 +330,7 @@ impl Model {
     }
 
     /// The counters that may be running, as a mask.
-    pub fn running(&self) -> u32 {
+    pub fn running_counters(&self) -> u32 {
         self.0.lock().running()
     }
 
@@ -343,7 +343,7 @@ impl Model {
     }
 
     /// The first access that was undefined or unpredictable, if there has been one.
-    pub fn fault(&self) -> Option<&'static str> {
+    pub fn first_fault(&self) -> Option<&'static str> {
         self.0.lock().fault
     }
 }

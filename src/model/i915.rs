@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::R
 
 use super::Recorder;
 use crate::hal::gpu::Engine;
-use crate::hal::mmio::Mmio;
+use crate::hal::mmio::MmioBus;
 
 /// The GPUs that [`Model`] can be. Each has all the engines that any of its kind has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -66,7 +66,7 @@ pub enum Power {
     Removed,
 }
 
-/// The registers of an Intel GPU, as an [`Mmio`] bus. The test plays the GPU's work and the time.
+/// The registers of an Intel GPU, as an [`MmioBus`] bus. The test plays the GPU's work and the time.
 ///
 /// An access to a register that the chip lacks, or to a device without power, reads all ones and
 /// is counted in [`faults`](Self::faults). So is a write to anything but a counter's control.
@@ -272,7 +272,7 @@ impl Model {
     }
 }
 
-impl Mmio for Model {
+impl MmioBus for Model {
     fn read(&self, offset: u32) -> u32 {
         let value = self.try_read(offset).filter(|_| self.answers());
         value.unwrap_or_else(|| {
@@ -295,7 +295,7 @@ impl Mmio for Model {
     }
 }
 
-impl<B: Mmio> Mmio for Recorder<'_, B> {
+impl<B: MmioBus> MmioBus for Recorder<'_, B> {
     fn read(&self, offset: u32) -> u32 {
         self.tape.read(offset, || self.bus.read(offset).into()) as u32
     }

@@ -3,9 +3,9 @@
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::Recorder;
-use crate::hal::spr::Spr;
+use crate::hal::spr::SprBus;
 
-/// One tile's counters. `&Model` is an [`Spr`] bus, and the test plays the code that runs.
+/// One tile's counters. `&Model` is an [`SprBus`] bus, and the test plays the code that runs.
 ///
 /// It powers on with every counter running, every overflow flag set and both interrupts
 /// unmasked, since no reset state is documented. An access that the hardware would trap on is
@@ -155,7 +155,7 @@ impl Model {
     }
 
     /// The event with this code happens `times` times at protection level `level`.
-    pub fn fire(&self, code: u16, level: u8, times: u64) {
+    pub fn occur(&self, code: u16, level: u8, times: u64) {
         let watched = self.chip.event_bits | 1 << (self.chip.first_mask_bit + (level & 3));
         for pair in &self.pairs {
             for (half, count) in pair.counts.iter().enumerate() {
@@ -171,8 +171,8 @@ impl Model {
 
     /// `bundles` bundles retire at `level`, in a cycle each.
     pub fn retire(&self, level: u8, bundles: u64) {
-        self.fire(self.chip.cycle, level, bundles);
-        self.fire(self.chip.bundle, level, bundles);
+        self.occur(self.chip.cycle, level, bundles);
+        self.occur(self.chip.bundle, level, bundles);
     }
 
     /// A conditional branch is resolved at `level`.
@@ -182,7 +182,7 @@ impl Model {
         } else {
             self.chip.bad_branch
         };
-        codes.iter().for_each(|&code| self.fire(code, level, 1));
+        codes.iter().for_each(|&code| self.occur(code, level, 1));
     }
 
     /// Whether any counter is not frozen.
@@ -260,7 +260,7 @@ impl Model {
     }
 }
 
-impl Spr for &Model {
+impl SprBus for &Model {
     fn read(&mut self, number: u16) -> u64 {
         self.try_read(number).unwrap_or_else(|| {
             self.faults.fetch_add(1, Relaxed);
@@ -279,7 +279,7 @@ impl Spr for &Model {
     }
 }
 
-impl<B: Spr> Spr for Recorder<'_, B> {
+impl<B: SprBus> SprBus for Recorder<'_, B> {
     fn read(&mut self, number: u16) -> u64 {
         self.tape.read(number, || self.bus.read(number))
     }

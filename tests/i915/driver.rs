@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use kpmu::Error;
 use kpmu::hal::gpu::{Engine, GpuDriver, Progress};
-use kpmu::hal::mmio::Mmio;
+use kpmu::hal::mmio::MmioBus;
 use kpmu::model::i915::Model;
 
 /// By default it has no input, and grants power.
@@ -102,7 +102,7 @@ impl Watched {
     }
 }
 
-impl Mmio for Watched {
+impl MmioBus for Watched {
     fn read(&self, offset: u32) -> u32 {
         self.check().read(offset)
     }

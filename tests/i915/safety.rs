@@ -1,7 +1,7 @@
 //! Locks, removal and hardware that misbehaves.
 
 use kpmu::Error;
-use kpmu::hal::mmio::Mmio;
+use kpmu::hal::mmio::MmioBus;
 use kpmu::model::Stuck;
 use kpmu::model::i915::{Activity, Chip, Model, Power};
 

@@ -347,13 +347,13 @@ fn arm(config: model::armv8::Config, event: &'static str, tape: &'static Tape<'s
     let occur = |times| {
         INSTRUCTIONS_AND_CYCLES
             .iter()
-            .for_each(|&it| chip.count(it, 1, times))
+            .for_each(|&it| chip.occur(it, 1, times))
     };
     Board {
         take_interrupt: Box::new(|| chip.is_interrupting()),
         lose_power: Box::new(|| chip.lose_power()),
-        is_at_rest: Box::new(|| chip.running() == 0),
-        is_abused: Box::new(|| chip.fault().is_some()),
+        is_at_rest: Box::new(|| chip.running_counters() == 0),
+        is_abused: Box::new(|| chip.first_fault().is_some()),
         ..Board::new(event, plug, occur)
     }
 }
@@ -380,12 +380,12 @@ pub fn sbi(tape: &'static Tape<'static>) -> Board {
         take_interrupt: Box::new(|| hart.is_interrupting()),
         lose_power: Box::new(|| hart.lose_power()),
         is_at_rest: Box::new(|| hart.counters_in_use() == 0),
-        is_abused: Box::new(|| hart.fault().is_some()),
+        is_abused: Box::new(|| hart.first_fault().is_some()),
         weight: Some(WEIGHT),
         // A call to the firmware can fail, and an access to a CSR cannot.
         shows_faults: |register| register >> 32 != 0,
         ..Board::new("instructions", plug, |times| {
-            hart.count(INSTRUCTIONS, Mode::Kernel, times * WEIGHT)
+            hart.occur(INSTRUCTIONS, Mode::Kernel, times * WEIGHT)
         })
     }
 }

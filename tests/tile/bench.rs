@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use kpmu::backend::tile::{Level, Reservation, Tile, Variant};
-use kpmu::hal::spr::Spr;
+use kpmu::hal::spr::SprBus;
 use kpmu::model::tile::Model;
 use kpmu::model::{ManualHost, Recorder, Tape};
 use kpmu::pmu::{Event, Index, Pause, Request, Standalone, Table, Transition};

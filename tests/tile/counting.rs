@@ -100,7 +100,7 @@ fn four_counters_count_apart_on_both_variants() {
         let mut tile = Bench::new(variant, Level::Pl2);
         let codes = [0x11, 0x12, 0x13, 0x14];
         let events = codes.map(|code| tile.running(kpmu::Attr::new(kpmu::Kind::RAW, code)));
-        (codes.iter()).for_each(|&code| tile.chip.fire(code as u16, 0, code));
+        (codes.iter()).for_each(|&code| tile.chip.occur(code as u16, 0, code));
         assert_eq!(events.map(|event| tile.read(event)), codes);
     }
 }

@@ -35,7 +35,7 @@ fn each_named_event_counts_its_code_or_is_refused() {
                 continue;
             };
             let event = tile.running(attr);
-            (0..0x200).for_each(|other| tile.chip.fire(other, 0, other.into()));
+            (0..0x200).for_each(|other| tile.chip.occur(other, 0, other.into()));
             assert_eq!(tile.read(event), code.into(), "{variant:?} {name}");
         }
     }
@@ -81,7 +81,7 @@ fn cache_config_out_of_range_is_refused_and_higher_bits_are_ignored() {
         assert_eq!(tile.init(attr), Err(Error::InvalidConfig));
     }
     let event = tile.running(Attr::new(Kind::CACHE, 0xab_0001_0000));
-    tile.chip.fire(0x44, 0, 3);
+    tile.chip.occur(0x44, 0, 3);
     assert_eq!(tile.read(event), 3);
 }
 
@@ -139,7 +139,7 @@ fn mispredicted_branches_are_among_the_branches_only_on_tilepro() {
 fn tlb_loads_and_stores_each_count_every_access() {
     let mut tile = Bench::gx();
     let events = [0x003, 0x103].map(|config| tile.running(Attr::new(Kind::CACHE, config)));
-    tile.chip.fire(0x40, 0, 50);
+    tile.chip.occur(0x40, 0, 50);
     assert_eq!(events.map(|event| tile.read(event)), [50, 50]);
 }
 

@@ -1,5 +1,5 @@
 use kpmu::backend::tile::{Level, Variant};
-use kpmu::hal::spr::Spr;
+use kpmu::hal::spr::SprBus;
 use kpmu::model::Access;
 use kpmu::pmu::Table;
 use kpmu::{Claim, Pmu, Sampling};
@@ -153,7 +153,7 @@ fn flag_that_rises_between_the_read_and_the_clear_survives() {
     tile.running(BUNDLES.period(11));
     tile.work(10);
     let chip = tile.chip;
-    tile.tape.call_at(1, leak(move || chip.fire(0xdb, 1, 1)));
+    tile.tape.call_at(1, leak(move || chip.occur(0xdb, 1, 1)));
     let table = &mut Table::new(&mut tile.events);
     tile.pmu.interrupt(table, &mut tile.alone.context());
     assert_eq!({ chip }.read(STATUS[0]), 0b10);

@@ -119,7 +119,7 @@ fn counters_started_in_a_pause_begin_together_with_one_write() {
 
 #[test]
 fn model_faults_on_the_other_variants_registers_and_on_reading_a_write_only_one() {
-    use kpmu::hal::spr::Spr;
+    use kpmu::hal::spr::SprBus;
     let mut chip = model_of(Variant::Gx);
     chip.write(0x4205, 0);
     chip.read(0x2008);

@@ -15,7 +15,7 @@
 //! let cpu: Cpu<_, _> = Cpu::new(0, ManualHost::new(), (Armv8::probe(&MODEL)?,), &[]);
 //! cpu.online()?;
 //! let event = cpu.events().open(&Attr::hardware(Hardware::Instructions), Privilege::Kernel)?;
-//! MODEL.count(INST_RETIRED, 1, 500);
+//! MODEL.occur(INST_RETIRED, 1, 500);
 //! assert_eq!(cpu.events().count(event)?, 500);
 //! # Ok::<(), kpmu::Error>(())
 //! ```

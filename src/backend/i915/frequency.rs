@@ -5,12 +5,12 @@ use core::ops::RangeInclusive;
 use super::registers::{Device, LP_RP_STATE_CAP, Powered, RP_STATE_CAP, RPNSWREQ, RPSTAT1};
 use super::{Family, Platform};
 use crate::hal::gpu::GpuDriver;
-use crate::hal::mmio::Mmio;
+use crate::hal::mmio::MmioBus;
 
 /// Valleyview's code for 0 MHz.
 const VALLEYVIEW_ZERO: u64 = 0xb7;
 
-impl<B: Mmio, D: GpuDriver> Device<B, D> {
+impl<B: MmioBus, D: GpuDriver> Device<B, D> {
     /// The MHz last asked for.
     pub(super) fn requested_mhz(&self, registers: Option<&Powered<'_, B, D>>) -> Option<u32> {
         let code = self.driver.requested_frequency().or_else(|| {

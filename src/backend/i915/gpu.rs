@@ -10,7 +10,7 @@ use super::registers::Device;
 use super::sources::Sources;
 use crate::Kind;
 use crate::hal::gpu::{GpuDriver, NoDriver};
-use crate::hal::mmio::Mmio;
+use crate::hal::mmio::MmioBus;
 use crate::pmu::{Context, Description, Field, Scope};
 
 const DESCRIPTION: Description = Description {
@@ -32,7 +32,7 @@ pub struct Gpu<B, D = NoDriver> {
     pub(super) readers: SpinMutex<Readers>,
 }
 
-impl<B: Mmio, D: GpuDriver> Gpu<B, D> {
+impl<B: MmioBus, D: GpuDriver> Gpu<B, D> {
     /// The GPU whose BAR0 is behind `bus`. It starts out unparked, and no register is touched.
     pub const fn new(bus: B, platform: Platform, driver: D) -> Self {
         Self {

@@ -34,7 +34,7 @@ pub use platform::{Family, Platform};
 
 use crate::Error;
 use crate::hal::gpu::{GpuDriver, NoDriver};
-use crate::hal::mmio::Mmio;
+use crate::hal::mmio::MmioBus;
 use crate::pmu::{
     Capabilities, Context, Description, Encoding, Event, Pmu, Request, Table, Transition, Width,
 };
@@ -56,7 +56,7 @@ pub struct I915<'a, B, D = NoDriver> {
     running: u32,
 }
 
-impl<'a, B: Mmio, D: GpuDriver> I915<'a, B, D> {
+impl<'a, B: MmioBus, D: GpuDriver> I915<'a, B, D> {
     /// The PMU of `gpu`, for one CPU. It touches no register.
     ///
     /// # Errors
@@ -75,7 +75,7 @@ impl<'a, B: Mmio, D: GpuDriver> I915<'a, B, D> {
     }
 }
 
-impl<B: Mmio, D: GpuDriver> Pmu for I915<'_, B, D> {
+impl<B: MmioBus, D: GpuDriver> Pmu for I915<'_, B, D> {
     fn describe(&self) -> Description {
         let mut description = self.gpu.description;
         let is_model = self.gpu.device.bus.is_model();

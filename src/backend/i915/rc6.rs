@@ -5,7 +5,7 @@ use core::time::Duration;
 use super::registers::{Device, Powered, RC6_RESIDENCY, RC6P_RESIDENCY};
 use super::{Family, Platform};
 use crate::hal::gpu::GpuDriver;
-use crate::hal::mmio::Mmio;
+use crate::hal::mmio::MmioBus;
 use crate::pmu::{Context, Width};
 use crate::time::{NANOS_PER_SECOND, scale};
 
@@ -92,7 +92,7 @@ impl Residency {
     }
 
     /// The total, never less than before. It does not wake the device.
-    pub(super) fn read<B: Mmio, D: GpuDriver>(
+    pub(super) fn read<B: MmioBus, D: GpuDriver>(
         &mut self,
         device: &Device<B, D>,
         is_parked: bool,
@@ -111,7 +111,7 @@ impl Residency {
         self.answer
     }
 
-    fn measure<B: Mmio, D: GpuDriver>(
+    fn measure<B: MmioBus, D: GpuDriver>(
         &mut self,
         registers: &Powered<'_, B, D>,
         platform: &Platform,

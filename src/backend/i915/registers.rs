@@ -2,7 +2,7 @@
 
 use super::{Family, Platform};
 use crate::hal::gpu::{Engine, GpuDriver};
-use crate::hal::mmio::Mmio;
+use crate::hal::mmio::MmioBus;
 
 /// From an engine's base.
 pub(super) const RING_CTL: u32 = 0x3c;
@@ -58,14 +58,14 @@ pub(super) struct Device<B, D> {
 /// The registers, for as long as a power reference is held.
 pub(super) struct Powered<'a, B, D: GpuDriver>(&'a Device<B, D>);
 
-impl<B: Mmio, D: GpuDriver> Device<B, D> {
+impl<B: MmioBus, D: GpuDriver> Device<B, D> {
     /// The registers, unless the device sleeps.
     pub(super) fn power(&self) -> Option<Powered<'_, B, D>> {
         self.driver.try_hold_power().then(|| Powered(self))
     }
 }
 
-impl<B: Mmio, D: GpuDriver> Powered<'_, B, D> {
+impl<B: MmioBus, D: GpuDriver> Powered<'_, B, D> {
     /// A register's value, unless the device is gone.
     pub(super) fn read(&self, offset: u32) -> Option<u32> {
         Some(self.locked(|bus| bus.read(offset))).filter(|&value| value != GONE)

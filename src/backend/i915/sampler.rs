@@ -7,7 +7,7 @@ use super::registers::{
 };
 use super::sources::Slots;
 use crate::hal::gpu::{Engine, GpuDriver, Progress};
-use crate::hal::mmio::Mmio;
+use crate::hal::mmio::MmioBus;
 use crate::pmu::Context;
 
 const PERIOD_NANOS: u64 = 5_000_000;
@@ -41,7 +41,7 @@ fn period(cx: &Context<'_>) -> u64 {
     cx.to_ticks(PERIOD_NANOS).max(1)
 }
 
-impl<B: Mmio, D: GpuDriver> Device<B, D> {
+impl<B: MmioBus, D: GpuDriver> Device<B, D> {
     /// Credits `nanos` to what the GPU is doing now.
     pub(super) fn sample(&self, slots: &mut Slots, nanos: u64) {
         let registers = self.power();

@@ -5,7 +5,7 @@ use super::rc6::Residency;
 use super::registers::Device;
 use super::sampler::Timer;
 use crate::hal::gpu::GpuDriver;
-use crate::hal::mmio::Mmio;
+use crate::hal::mmio::MmioBus;
 use crate::pmu::Context;
 
 #[derive(Clone, Copy, Debug)]
@@ -92,7 +92,7 @@ impl Sources {
     }
 
     /// The total of `source`, in its event's unit.
-    pub(super) fn total<B: Mmio, D: GpuDriver>(
+    pub(super) fn total<B: MmioBus, D: GpuDriver>(
         &mut self,
         device: &Device<B, D>,
         source: Source,
@@ -112,7 +112,7 @@ impl Sources {
         slot.total
     }
 
-    pub(super) fn tick<B: Mmio, D: GpuDriver>(
+    pub(super) fn tick<B: MmioBus, D: GpuDriver>(
         &mut self,
         device: &Device<B, D>,
         cx: &mut Context<'_>,
@@ -122,7 +122,7 @@ impl Sources {
         }
     }
 
-    pub(super) fn set_parked<B: Mmio, D: GpuDriver>(
+    pub(super) fn set_parked<B: MmioBus, D: GpuDriver>(
         &mut self,
         device: &Device<B, D>,
         is_parked: bool,

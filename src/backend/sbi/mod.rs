@@ -15,7 +15,7 @@
 //! let cpu: Cpu<_, _> = Cpu::new(0, ManualHost::new(), (Sbi::probe(&MODEL)?,), &[]);
 //! cpu.online()?;
 //! let event = cpu.events().open(&Attr::hardware(Hardware::Instructions), Privilege::Kernel)?;
-//! MODEL.count(INSTRUCTIONS, Mode::Kernel, 500);
+//! MODEL.occur(INSTRUCTIONS, Mode::Kernel, 500);
 //! assert_eq!(cpu.events().count(event)?, 500);
 //! # Ok::<(), kpmu::Error>(())
 //! ```

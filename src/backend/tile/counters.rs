@@ -1,7 +1,7 @@
 //! One tile's four counters, as registers.
 
 use super::registers::{Level, OVERFLOW_FLAGS, Variant};
-use crate::hal::spr::Spr;
+use crate::hal::spr::SprBus;
 
 /// The counters, with copies of what was written so that nothing is read back or written twice.
 #[derive(Debug)]
@@ -22,7 +22,7 @@ struct Control {
     written: u64,
 }
 
-impl<B: Spr> Counters<B> {
+impl<B: SprBus> Counters<B> {
     pub(super) const fn new(bus: B, variant: Variant, level: Level) -> Self {
         let unknown = Control {
             wanted: 0,

@@ -24,7 +24,7 @@ pub use callchain::Callchain;
 pub use registers::{Level, Variant};
 pub use reservation::{Reservation, Rival};
 
-use crate::hal::spr::Spr;
+use crate::hal::spr::SprBus;
 use crate::pmu::{
     Capabilities, Claim, Context, Description, Encoding, Event, Field, Index, Pause, Pmu, Request,
     Table, Transition, Width,
@@ -62,7 +62,7 @@ pub struct Tile<'a, B> {
     reset_in: Option<u32>,
 }
 
-impl<'a, B: Spr> Tile<'a, B> {
+impl<'a, B: SprBus> Tile<'a, B> {
     /// The PMU of the tile behind `bus`, for a kernel that runs at `level`.
     ///
     /// All tiles share one `reservation`. No register is touched until the CPU comes online.
@@ -103,7 +103,7 @@ impl<'a, B: Spr> Tile<'a, B> {
     }
 }
 
-impl<B: Spr> Pmu for Tile<'_, B> {
+impl<B: SprBus> Pmu for Tile<'_, B> {
     fn describe(&self) -> Description {
         let mut description = DESCRIPTION;
         description.format = match self.counters.variant {

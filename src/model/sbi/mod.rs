@@ -9,7 +9,7 @@
 //!
 //! let pmu = Sbi::probe(&MODEL)?;
 //! assert!(pmu.find_event("fw_set_timer").is_some());
-//! assert_eq!(MODEL.fault(), None);
+//! assert_eq!(MODEL.first_fault(), None);
 //! # Ok::<(), kpmu::Error>(())
 //! ```
 
@@ -79,12 +79,12 @@ impl Model {
     }
 
     /// Makes the general, cache or firmware event with this SBI number happen so many `times`.
-    pub fn count(&self, event: u32, mode: Mode, times: u64) {
+    pub fn occur(&self, event: u32, mode: Mode, times: u64) {
         self.0.lock().count(event.into(), mode, times);
     }
 
     /// Makes the raw event with this selector happen so many `times`.
-    pub fn count_raw(&self, selector: u64, mode: Mode, times: u64) {
+    pub fn occur_raw(&self, selector: u64, mode: Mode, times: u64) {
         self.0.lock().count(hart::raw(selector), mode, times);
     }
 
@@ -113,7 +113,7 @@ impl Model {
     }
 
     /// The first access that was illegal or did lasting harm, if there has been one.
-    pub fn fault(&self) -> Option<&'static str> {
+    pub fn first_fault(&self) -> Option<&'static str> {
         self.0.lock().fault
     }
 }

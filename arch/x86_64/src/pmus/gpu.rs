@@ -8,7 +8,7 @@ use core::ptr::NonNull;
 use kpmu::Error;
 use kpmu::backend::i915::{Family, Gpu, I915, Platform};
 use kpmu::hal::gpu::{Engine, NoDriver};
-use kpmu::hal::mmio::{Mmio, NativeMmio};
+use kpmu::hal::mmio::{MmioBus, NativeMmio};
 use kpmu::model::i915::{self as model, Activity, Chip, Power};
 use kpmu_kernel::perf::Core;
 use kpmu_kernel::sync::Lock;
@@ -54,7 +54,7 @@ pub enum Bar0 {
 }
 
 impl Bar0 {
-    fn bus(&self) -> &dyn Mmio {
+    fn bus(&self) -> &dyn MmioBus {
         match self {
             Self::Native(bus) => bus,
             Self::Model => chip(),
@@ -62,7 +62,7 @@ impl Bar0 {
     }
 }
 
-impl Mmio for Bar0 {
+impl MmioBus for Bar0 {
     fn read(&self, offset: u32) -> u32 {
         self.bus().read(offset)
     }
