@@ -136,8 +136,13 @@ impl<T: Timer> Clock<T> {
         let rate = cx.clock_rate().unwrap_or(0);
         if event.code != rate {
             event.code = rate;
-            let ticks = cx.to_ticks(event.extra).clamp(1, MAX_PERIOD);
-            event.period = Period::starting_at(event.count, ticks);
+            // Without a rate every call samples, unless that means a timer that fires at once.
+            let ticks = if T::IS_PROGRAMMABLE {
+                cx.wait_for(event.extra)
+            } else {
+                cx.to_ticks(event.extra)
+            };
+            event.period = Period::starting_at(event.count, ticks.clamp(1, MAX_PERIOD));
         }
         self.running |= 1 << (sampler % 8);
         let (delay, now) = (event.until_sample(), cx.now());
@@ -190,8 +195,9 @@ impl<T: Timer> Pmu for Clock<T> {
         event.extra = nanos
             .unwrap_or(event.period.nominal)
             .max(LEAST_PERIOD_NANOS);
-        // No rate is this one, so the next start converts the period.
-        event.code = u64::MAX;
+        // The next start converts the period to the clock's rate.
+        event.period = Period::starting_at(event.count, event.extra);
+        event.code = NANOS_PER_SECOND;
         // Time passes at a known rate, so there is no frequency to steer towards.
         event.frequency = 0;
         event.flags |= Flags::JITTERED;
@@ -277,7 +283,9 @@ impl<T: Timer> Pmu for Clock<T> {
         self.fire_after(delay, cx.now());
     }
 
-    fn next_deadline(&self, _: &mut Context<'_>) -> Option<u64> {
+    fn next_deadline(&self, cx: &mut Context<'_>) -> Option<u64> {
+        // Without a rate a sample is always due, and the ticks that sampling needs set the pace.
+        cx.clock_rate()?;
         Some(self.deadline).filter(|&at| at != NEVER && !T::IS_PROGRAMMABLE)
     }
 }

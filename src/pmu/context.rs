@@ -190,6 +190,12 @@ impl<'a> Context<'a> {
         scale(nanos, self.local.time.rate, NANOS_PER_SECOND)
     }
 
+    /// The ticks after which a timer should fire, to wait for `nanos`. It is never 0, which would
+    /// leave the kernel no time: until the rate is declared, a tick is taken for a nanosecond.
+    pub(crate) fn wait_for(&self, nanos: u64) -> u64 {
+        (self.clock_rate().map_or(nanos, |_| self.to_ticks(nanos))).max(1)
+    }
+
     /// `ticks` as callers see times: in nanoseconds, or as they are until the rate is declared.
     #[inline]
     pub(crate) fn for_caller(&self, ticks: u64) -> u64 {
@@ -220,10 +226,7 @@ impl<'a> Context<'a> {
     pub fn sample(&mut self, event: &mut Event) {
         if event.is_due() {
             self.take_sample(event);
-            match event.budget {
-                0 | 1 => self.lend_frameless().throttle(event),
-                _ => event.budget -= 1,
-            }
+            self.spend_budget(event);
         }
     }
 
@@ -232,12 +235,25 @@ impl<'a> Context<'a> {
     #[inline(always)]
     pub fn sample_unless_excluded(&mut self, event: &mut Event) {
         match self.frame {
-            Some(frame) if excludes(event, frame.mode) => {
-                if event.is_due() {
-                    self.next_period(event);
-                }
-            }
+            Some(frame) if excludes(event, frame.mode) => self.lend_frameless().skip_sample(event),
             _ => self.sample(event),
+        }
+    }
+
+    /// Ends a period without a sample. The interrupt has cost the kernel time all the same.
+    #[inline(never)]
+    fn skip_sample(&mut self, event: &mut Event) {
+        if event.is_due() {
+            self.next_period(event);
+            self.spend_budget(event);
+        }
+    }
+
+    #[inline(always)]
+    fn spend_budget(&mut self, event: &mut Event) {
+        match event.budget {
+            0 | 1 => self.lend_frameless().throttle(event),
+            _ => event.budget -= 1,
         }
     }
 

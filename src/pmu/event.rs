@@ -4,6 +4,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::counter::{MAX_PERIOD, Period};
 use super::{Context, Index, Request, Width};
+use crate::time::{NANOS_PER_SECOND, scale};
 use crate::{Error, Exclude, Sampling};
 
 /// Ids are never used twice, so an old handle cannot reach a newer event.
@@ -21,7 +22,8 @@ bitflags::bitflags! {
         const ARMED = 1 << 3;
         /// Its periods vary, by jitter and perhaps to hold a frequency.
         const JITTERED = 1 << 4;
-        /// It counts the kernel's ticks, which readers see as nanoseconds.
+        /// It counts the kernel's ticks, which readers see as nanoseconds. Its `code` is the
+        /// clock rate that its period is for, or 0.
         const IN_TICKS = 1 << 5;
         /// The ring holds a throttle record that no unthrottle record has answered.
         const THROTTLE_LOGGED = 1 << 6;
@@ -29,6 +31,8 @@ bitflags::bitflags! {
         const FAILED = 1 << 7;
         const PER_TASK = 1 << 8;
         const INHERIT = 1 << 9;
+        /// It is a copy that no backend has claimed anything for.
+        const UNCLAIMED = 1 << 10;
     }
 }
 
@@ -324,6 +328,16 @@ impl Event {
             self.period.left(self.count).max(1) as u64
         } else {
             u64::MAX
+        }
+    }
+
+    /// As [`until_sample`](Self::until_sample), but for a clock in nanoseconds if possible.
+    #[inline(never)]
+    pub(crate) fn until_sample_for_caller(&self) -> u64 {
+        if self.flags.contains(Flags::IN_TICKS) && self.code != 0 {
+            scale(self.until_sample(), NANOS_PER_SECOND, self.code)
+        } else {
+            self.until_sample()
         }
     }
 

@@ -97,6 +97,7 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> super::Cpu
             self.borrow_slots_of_running(state, task)?;
         } else {
             parked = Some(task.lock_from(self.id())?);
+            task.hold_up_switch(self.id())?;
         }
         let mut nobody = Slots::new::<0>();
         let mut core = state.core(self.context_now());

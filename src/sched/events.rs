@@ -15,8 +15,8 @@ use crate::{Attr, Error, Host, Privilege, Sampling};
 /// # Errors
 ///
 /// Any method gives [`Error::Elsewhere`] if the task is running on another CPU or the handle is
-/// another CPU's, [`Error::Closed`] for a handle that names nothing here, and the errors of
-/// [any call](Cpu#errors).
+/// another CPU's, [`Error::Closed`] for a handle that names nothing here, [`Error::Busy`] while
+/// a [`switch_out`](Cpu::switch_out) is owed, and the errors of [any call](Cpu#errors).
 #[derive(Debug)]
 #[must_use]
 pub struct Events<'a, H, P, const N: usize, S> {
@@ -61,7 +61,7 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
     /// Whatever its PMU has against a member. [`Error::GroupCannotFit`];
     /// [`Error::NoCounter`] for a pinned group that finds none; [`Error::StorageFull`] without
     /// enough free slots in a row; [`Error::RingFull`] if a sampling event cannot be described;
-    /// [`Error::Offline`]. Nothing has then changed.
+    /// [`Error::Offline`]. Nothing has then changed, but that the ring may describe a member.
     pub fn open_group(&self, attrs: &[Attr<'_>], privilege: Privilege) -> Result<Handle, Error> {
         let (slot, id) = self.with(
             #[inline(always)]
@@ -293,7 +293,7 @@ impl<P: PmuSet> Core<'_, P> {
             time_enabled: self.cx.for_caller(enabled),
             time_running: self.cx.for_caller(running),
             status,
-            until_sample: sampler.map(|event| event.until_sample()),
+            until_sample: sampler.map(|event| event.until_sample_for_caller()),
         }
     }
 }

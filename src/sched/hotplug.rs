@@ -100,7 +100,8 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
     }
 
     /// Declares the ticks per second of [`Host::now`]. Events may be open already: until then
-    /// times are in ticks, and the clock PMU samples whenever it is called.
+    /// times are in ticks, and the clock PMU samples whenever it is called, or if it has a timer
+    /// of its own, takes a tick for a nanosecond.
     ///
     /// # Errors
     /// Those of [any call](Self#errors).
@@ -120,7 +121,8 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
     ///
     /// A backend that was there is withdrawn. Its events keep their totals and have
     /// [failed](crate::Status::Failed). Close them before another arrives, or what they have
-    /// claimed in state that CPUs share stays claimed.
+    /// claimed in state that CPUs share stays claimed. So it does if a task's event is closed on
+    /// a CPU that has never had the PMU.
     ///
     /// # Errors
     /// [`Error::Offline`] while it is suspended, and those of [any call](Self#errors).
@@ -159,17 +161,16 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
     #[inline(never)]
     fn freeze_all(&self, state: &mut State<P, N, S>) {
         if state.is_online() {
+            let sides = state.occupied_sides();
             let mut core = state.core(self.context_now());
-            core.paused(|core| Side::BOTH.into_iter().for_each(|side| core.freeze(side)));
+            core.paused(|core| sides.for_each(|side| core.freeze(side)));
         }
     }
 
     #[inline(never)]
     fn thaw_all(&self, state: &mut State<P, N, S>) {
         if state.is_online() {
-            let sides = Side::BOTH
-                .into_iter()
-                .take(1 + usize::from(state.guest.is_some()));
+            let sides = state.occupied_sides();
             let mut core = state.core(self.context_now());
             core.paused(|core| sides.for_each(|side| core.thaw(side)));
         }
@@ -203,6 +204,13 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
         let mut core = state.core(self.context());
         core.pmus.transition(transition, &mut core.cx);
         self.is_online.store(life != Life::Offline, Relaxed);
+    }
+}
+
+impl<P, const N: usize, S> State<P, N, S> {
+    /// The sides that are live while the CPU is online.
+    fn occupied_sides(&self) -> impl Iterator<Item = Side> + use<P, N, S> {
+        (Side::BOTH.into_iter()).take(1 + usize::from(self.guest.is_some()))
     }
 }
 

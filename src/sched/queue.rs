@@ -82,11 +82,13 @@ impl<P: PmuSet> Core<'_, P> {
 
     /// Runs a group after resting the unpinned groups of `rivals` that use any of its PMUs.
     #[inline(never)]
-    fn push_in(&mut self, side: Side, slot: u8, rivals: &[Side]) -> Result<(), Error> {
+    pub(super) fn push_in(&mut self, side: Side, slot: u8, rivals: &[Side]) -> Result<(), Error> {
         let needed = pmus_of(self.sides.of(side).group(slot));
         for &rival in rivals {
             let book = &self.sides.of(rival).book;
-            for other in each(book.running & !book.pinned) {
+            // The groups of an owner that is dormant have no counters to give up.
+            let running = if book.is_live { book.running } else { 0 };
+            for other in each(running & !book.pinned) {
                 if pmus_of(self.sides.of(rival).group(other)) & needed != 0 {
                     self.rest_each(rival, bit(other));
                 }
@@ -120,17 +122,14 @@ impl<P: PmuSet> Core<'_, P> {
         self.sides.task.book.had_turn |= ran;
     }
 
-    /// Takes a side's groups off their PMUs and stops its clock. They keep their turn.
+    /// Takes a live side's groups off their PMUs and stops its clock. They keep their turn.
     #[inline(always)]
     pub(super) fn freeze(&mut self, side: Side) {
-        let book = &self.sides.of(side).book;
-        if book.is_live {
-            for slot in each(book.running) {
-                self.take_off(side, slot);
-            }
-            self.sides.of(side).book.go_dormant(self.cx.now());
-            self.disable_failed();
+        for slot in each(self.sides.of(side).book.running) {
+            self.take_off(side, slot);
         }
+        self.sides.of(side).book.go_dormant(self.cx.now());
+        self.disable_failed();
     }
 
     /// Undoes [`freeze`](Self::freeze), perhaps on another CPU.

@@ -94,7 +94,8 @@ pub struct Reading {
     pub time_running: u64,
     /// What it is doing.
     pub status: Status,
-    /// The events until its next sample, if it takes samples and is not throttled.
+    /// The events, or a clock's time, until its next sample, if it takes samples and is not
+    /// throttled.
     pub until_sample: Option<u64>,
 }
 

@@ -44,6 +44,8 @@ pub(super) struct Book {
     pub(super) is_live: bool,
     /// For each PMU, the groups that compete for its counters.
     homes: [u64; 16],
+    /// In a task's book: for each PMU, the rotations since all its groups last had a turn.
+    pub(super) passed_over: [u8; 16],
 }
 
 /// The bit of a slot.
@@ -89,6 +91,12 @@ impl Book {
         self.homes.get(usize::from(pmu)).copied().unwrap_or(0)
     }
 
+    /// Those of them that take turns.
+    #[inline(always)]
+    pub(super) fn rivals(&self, pmu: u8) -> u64 {
+        self.at_home(pmu) & self.enabled & !self.pinned
+    }
+
     /// How long the owner has been live.
     #[inline(always)]
     pub(super) fn time(&self, now: u64) -> u64 {
@@ -124,6 +132,7 @@ impl Slots {
                 refreshed: 0,
                 is_live: false,
                 homes: [0; 16],
+                passed_over: [0; 16],
             },
             events: [const { Event::VACANT }; N],
         }

@@ -3,8 +3,8 @@
 use core::time::Duration;
 
 use crate::pmu::{
-    Claim, Context, Description, Direct, Encoding, Event, Index, Members, Pause, Pmu, Request,
-    Table, Transition,
+    Claim, Context, Description, Direct, Encoding, Event, Flags, Index, Members, Pause, Pmu,
+    Request, Table, Transition,
 };
 use crate::{Error, Kind, Sampling};
 
@@ -86,7 +86,7 @@ impl<B> Socket<B> {
     /// The backend that holds a claim for `event`.
     fn claimant(&mut self, event: &Event) -> Option<&mut B> {
         match &mut self.content {
-            _ if event.id < self.since => None,
+            _ if event.id < self.since || event.flags.contains(Flags::UNCLAIMED) => None,
             Content::Present(backend) => Some(backend),
             Content::Absent(_, withdrawn) => withdrawn.as_mut(),
         }
@@ -163,7 +163,12 @@ impl<B: Pmu> Pmu for Socket<B> {
     }
 
     fn inherit(&mut self, copy: &mut Event) -> Result<(), Error> {
-        (self.claimant(copy)).map_or(Ok(()), |backend| backend.inherit(copy))
+        let Some(backend) = self.claimant(copy) else {
+            // Its task may take it to a CPU that has the PMU, and end there.
+            copy.flags |= Flags::UNCLAIMED;
+            return Ok(());
+        };
+        backend.inherit(copy)
     }
 
     fn set_sampling(&mut self, event: &mut Event, sampling: Sampling) -> Result<(), Error> {

@@ -12,8 +12,8 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
     ///
     /// # Errors
     /// [`Error::Busy`] if the last task with events was not switched out, or another CPU will
-    /// not let go of this one. The task then runs without its events, unless this is called
-    /// again. Those of [any call](Self#errors).
+    /// not let go of this one, and those of [any call](Self#errors). The task then counts as
+    /// running here without its events, unless this is called again.
     #[inline(always)]
     pub fn switch_in(&self, task: &Task<S>) -> Result<(), Error> {
         self.shared.set_task(task.id());
@@ -26,6 +26,7 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
     }
 
     /// `task` is about to stop running here. No other CPU may switch it in until this returns.
+    /// Call it with interrupts off if a handler may open the task's first event.
     ///
     /// # Errors
     /// [`Error::Busy`] if another CPU will not let go of it. Its events then stay here until
@@ -34,8 +35,9 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
     pub fn switch_out(&self, task: &Task<S>) -> Result<(), Error> {
         if task.is_monitored() {
             self.send_off(task)?;
+        } else {
+            task.set_cpu(None);
         }
-        task.set_cpu(None);
         self.shared.set_task(0);
         Ok(())
     }
@@ -81,11 +83,14 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
         }
         let mut slots = task.lock()?;
         core::mem::swap(&mut state.guest, &mut slots);
-        task.set_monitored(state.guest.is_some());
+        if state.guest.is_none() {
+            return task.check_not_lent();
+        }
+        task.set_monitored(true);
         drop(slots);
         state.guest_id = task.id();
 
-        if state.guest.is_some() && state.is_online() {
+        if state.is_online() {
             let (mut core, pace) = state.core_and_pace(self.context_now());
             core.paused(
                 #[inline(always)]
@@ -104,7 +109,12 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
     fn send_off(&self, task: &Task<S>) -> Result<(), Error> {
         self.call(
             #[inline(always)]
-            |state| self.return_slots(state, task),
+            |state| {
+                self.return_slots(state, task)?;
+                // Before interrupts are back on, or a handler that reads it would bring it in.
+                task.set_cpu(None);
+                Ok(())
+            },
         )
     }
 
@@ -120,15 +130,18 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
         }
         let mut slots = task.lock()?;
         let mut core = state.core(self.context_now());
-        core.paused(
-            #[inline(always)]
-            |core| {
-                core.freeze(Side::Task);
-                if core.sides.cpu.book.waiting() != 0 {
-                    core.fill();
-                }
-            },
-        );
+        // Otherwise the CPU is not online, and even a pause would switch a PMU on.
+        if core.sides.task.book.is_live {
+            core.paused(
+                #[inline(always)]
+                |core| {
+                    core.freeze(Side::Task);
+                    if core.sides.cpu.book.waiting() != 0 {
+                        core.fill();
+                    }
+                },
+            );
+        }
         task.set_monitored(core.sides.task.book.used != 0);
         core::mem::swap(&mut state.guest, &mut slots);
         Ok(())

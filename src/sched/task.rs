@@ -1,6 +1,6 @@
 //! What the kernel keeps for a task.
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use spin::mutex::{SpinMutex, SpinMutexGuard};
@@ -55,7 +55,8 @@ impl<S> Task<S> {
         self.id
     }
 
-    /// Whether it has events, so that a child may need slots to inherit them.
+    /// Whether it has events, so that a child may need slots to inherit them. A running task
+    /// that has closed its last stays so until it is switched out.
     #[inline]
     pub fn is_monitored(&self) -> bool {
         self.is_monitored.load(Relaxed)
@@ -111,14 +112,37 @@ impl<S> Task<S> {
 
     /// Its slots, if it is running on no CPU but `here`.
     pub(super) fn lock_from(&self, here: u32) -> Result<SpinMutexGuard<'_, Option<S>>, Error> {
-        let check = || match self.cpu() {
-            Some(cpu) if cpu != here => Err(Error::Elsewhere { cpu }),
-            _ => Ok(()),
-        };
         // The first look keeps out of the way of that CPU's switch. The second one counts.
-        check()?;
+        self.check_not_elsewhere(here)?;
         let slots = self.lock()?;
-        check().map(|()| slots)
+        self.check_not_elsewhere(here)?;
+        if slots.is_none() {
+            self.check_not_lent()?;
+        }
+        Ok(slots)
+    }
+
+    /// With its lock held: has a switch in wait for the lock, and not pass by as if the task had
+    /// no events when it is about to get one.
+    pub(super) fn hold_up_switch(&self, here: u32) -> Result<(), Error> {
+        let was_monitored = self.is_monitored.swap(true, SeqCst);
+        (self.check_not_elsewhere(here)).inspect_err(|_| self.set_monitored(was_monitored))
+    }
+
+    fn check_not_elsewhere(&self, here: u32) -> Result<(), Error> {
+        match self.cpu.load(SeqCst) {
+            cpu if cpu != here && cpu != NOWHERE => Err(Error::Elsewhere { cpu }),
+            _ => Ok(()),
+        }
+    }
+
+    /// With its lock held and no slots behind it: refuses a task whose slots a CPU has kept.
+    #[inline(always)]
+    pub(super) fn check_not_lent(&self) -> Result<(), Error> {
+        if self.is_monitored() {
+            return Err(Error::Busy("the task was not switched out on its last CPU"));
+        }
+        Ok(())
     }
 }
 

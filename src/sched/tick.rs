@@ -53,7 +53,7 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
         self.ring().is_drain_due()
     }
 
-    /// When [`tick`](Self::tick) is next needed, in the kernel's ticks; it may be in the past.
+    /// When [`tick`](Self::tick) is next needed, in the kernel's ticks; it may have come already.
     ///
     /// A tickless kernel asks after each tick, switch or change to an event. If its clock PMU
     /// has no timer of its own, this covers [`sample`](Self::sample) too.
@@ -84,7 +84,8 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
 
     /// Sets how many samples an event may take between two ticks before it is throttled. It is
     /// 400 at first; 0 is no limit. A throttled event goes on counting, and samples again at the
-    /// first tick that comes a quarter of the rotation interval later.
+    /// first tick that comes a quarter of the rotation interval later. Soft events are never
+    /// throttled, nor are clocks before the first tick.
     ///
     /// # Errors
     /// Those of [any call](Self#errors).
@@ -190,20 +191,24 @@ impl<P: PmuSet> Core<'_, P> {
 
     fn next_deadline(&mut self, pace: &Pace) -> Option<u64> {
         let mut deadline = self.pmus.next_deadline(&mut self.cx);
+        let slice = match pace.slice {
+            0 => self.cx.wait_for(pace.slice_nanos),
+            slice => slice,
+        };
         let mut ask =
             |from: u64, wait| deadline = earlier(deadline, Some(from.saturating_add(wait)));
         if self.sides.is_anyone_waiting() {
-            ask(pace.rotated_at, pace.slice);
+            ask(pace.rotated_at, slice);
         }
         // Sampling needs ticks for its budget. Waiting samples and failures are seen to at one.
         let is_sampling = self.sides.cpu.is_sampling() || self.sides.task.is_sampling();
         if is_sampling || self.cx.local.has_failure || self.cx.shared.ring.has_waiting() {
-            ask(pace.ticked_at, pace.slice);
+            ask(pace.ticked_at, slice);
         }
         for slots in [&self.sides.cpu, &self.sides.task] {
             for event in slots.events.iter().filter(|event| event.is_running()) {
                 if let Some(interval) = self.pmus.poll_interval(event.pmu) {
-                    ask(pace.polled_at, self.cx.to_ticks(nanos(interval)));
+                    ask(pace.polled_at, self.cx.wait_for(nanos(interval)));
                 }
             }
         }

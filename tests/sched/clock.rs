@@ -1,10 +1,13 @@
 //! The clock PMU.
 
+use std::ops::ControlFlow;
+
 use kpmu::backend::clock::Clock;
 use kpmu::model::ManualHost;
-use kpmu::{Attr, Cpu, Error, Exclude, Frame, Host, Privilege, Sampling, Software};
+use kpmu::record::Record;
+use kpmu::{Attr, Cpu, Error, Exclude, Frame, Host, Options, Privilege, Sampling, Software};
 
-use crate::rig::{MS, PC, Rig, Seen, task, words};
+use crate::rig::{MS, PC, Rig, Seen, task, toy, words};
 
 const CLOCK: Attr = Attr::software(Software::CpuClock);
 
@@ -86,16 +89,26 @@ fn timer_is_armed_for_the_earliest_sampler_and_off_without_one() {
 
 #[test]
 fn boot_is_sampled_at_every_call_before_the_rate_is_known() {
-    let rig = Rig::without_rate(1, 1024);
-    rig.open(CLOCK.frequency(100));
+    let host = ManualHost::new();
+    let cpu: Cpu<_, _> = Cpu::new(0, &host, (Clock::new(()),), words(1024));
+    cpu.online().unwrap();
+    (cpu.events().open(&CLOCK.frequency(100), Privilege::Kernel)).unwrap();
+    assert_eq!(cpu.next_deadline(), Some(4 * MS), "and not the next tick");
     let fire = |ticks| {
-        rig.pass(ticks);
-        rig.cpu.sample(&Frame::kernel(PC));
+        host.advance(ticks);
+        cpu.sample(&Frame::kernel(PC));
     };
     [500, 500].into_iter().for_each(fire);
-    rig.cpu.set_clock_rate(1_000_000).unwrap();
+    cpu.set_clock_rate(1_000_000).unwrap();
     [9000, 1000].into_iter().for_each(fire);
-    let periods: Vec<_> = rig.samples().iter().map(|sample| sample.period).collect();
+    let mut periods = Vec::new();
+    let visit = |record: Record| {
+        if let Record::Sample(sample) = record {
+            periods.push(sample.period);
+        }
+        ControlFlow::Continue(())
+    };
+    cpu.ring().read(visit).unwrap();
     assert_eq!(periods, [500_000, 500_000, 10 * MS]);
 }
 
@@ -151,4 +164,46 @@ fn deadline_covers_the_samples_of_a_clock_without_a_timer() {
     cpu.sample(&Frame::kernel(PC));
     assert_eq!(cpu.ring().stats().taken, 1);
     assert!(cpu.next_deadline().unwrap().abs_diff(2 * MS) <= MS / 2);
+}
+
+#[test]
+fn interrupts_from_an_excluded_mode_are_throttled_too() {
+    let rig = Rig::new(1);
+    rig.cpu.tick();
+    rig.open(CLOCK.period(1).excluding(Exclude::KERNEL));
+    run_timer(&rig, 10 * MS, |_| Frame::kernel(PC));
+    assert_eq!(rig.drain(), [Seen::Throttle]);
+}
+
+#[test]
+fn timer_takes_ticks_for_nanoseconds_until_the_rate_is_known() {
+    let rig = Rig::without_rate(1, 1024);
+    rig.open(CLOCK.frequency(100));
+    assert_eq!(rig.alarm.0.get(), Some(10 * MS));
+    rig.cpu.set_clock_rate(1_000_000).unwrap();
+    assert_eq!(rig.alarm.0.get(), Some(10_000));
+}
+
+#[test]
+fn deadline_after_a_tick_is_ahead_however_little_the_clock_can_tell() {
+    for (rate, wait) in [(0, 4 * MS), (100, 1)] {
+        let rig = Rig::without_rate(1, 1024);
+        rig.cpu.set_clock_rate(rate).unwrap();
+        rig.open(toy(0).period(100));
+        rig.open(toy(0).period(100));
+        rig.pass(50);
+        rig.cpu.tick();
+        assert_eq!(rig.cpu.next_deadline(), Some(50 + wait));
+    }
+}
+
+#[test]
+fn time_until_the_next_sample_is_in_nanoseconds() {
+    let rig = Rig::without_rate(1, 64);
+    rig.cpu.set_clock_rate(1_000_000).unwrap();
+    let event = rig.open(CLOCK.period(MS));
+    let disabled = rig.open(CLOCK.frequency(500).with(Options::DISABLED));
+    rig.pass(400);
+    assert_eq!(rig.read(event).until_sample, Some(600_000));
+    assert_eq!(rig.read(disabled).until_sample, Some(2 * MS));
 }

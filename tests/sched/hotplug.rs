@@ -165,3 +165,45 @@ fn event_waits_while_its_task_is_on_a_cpu_without_the_pmu() {
     let read = with.read_for(&task, event);
     assert_eq!((read.time_running, read.time_enabled), (8 * MS, 12 * MS));
 }
+
+#[test]
+fn pinned_event_enabled_during_a_suspend_leaves_the_times_of_the_task_alone() {
+    let (rig, task) = (Rig::new(2), task(1));
+    let of_task = rig.open_for(&task, toy(0));
+    rig.open(toy(0));
+    let pinned = rig.open_group(&[toy(0).with(Options::PINNED | Options::DISABLED); 2]);
+    rig.run(&task, || {
+        rig.turn();
+        rig.cpu.suspend().unwrap();
+        rig.cpu.events().enable(pinned).unwrap();
+        rig.cpu.resume().unwrap();
+        rig.turn();
+    });
+    let read = rig.read_for(&task, of_task);
+    assert_eq!((read.time_running, read.time_enabled), (4 * MS, 8 * MS));
+    assert_eq!(rig.read(pinned).count, 1000);
+}
+
+#[test]
+fn switch_on_an_offline_cpu_touches_no_pmu() {
+    let (rig, task) = (Rig::new(1), task(1));
+    rig.open_for(&task, toy(0));
+    rig.cpu.switch_in(&task).unwrap();
+    assert_eq!(rig.cpu.offline().unwrap().count(), 0);
+    rig.hardware.registers().pauses = 0;
+    rig.cpu.switch_out(&task).unwrap();
+    rig.run(&task, || ());
+    assert_eq!(rig.hardware.registers().pauses, 0);
+}
+
+#[test]
+fn copy_made_on_a_cpu_without_the_pmu_gives_back_no_claim_of_its_parent() {
+    let (with, parent, child) = (Rig::new(1), task(1), task(2));
+    let (without, hardware) = (with.sibling(1, 1), with.plug_spare(1));
+    let event = with.open_for(&parent, spare(0).with(Options::INHERIT));
+    without.cpu.fork(&parent, &child).unwrap();
+    with.run(&child, || hardware.count(0, 5));
+    with.cpu.exit(&child, Some(&parent)).unwrap();
+    assert_eq!(with.read_for(&parent, event).count, 5);
+    assert_eq!(hardware.registers().claims, 1);
+}

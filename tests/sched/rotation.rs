@@ -190,3 +190,38 @@ fn counter_of_32_bits_without_an_interrupt_reads_five_billion() {
     }
     assert_eq!((rig.read(event).count, ticks), (5_000_000_000, 3));
 }
+
+#[test]
+fn task_that_meets_only_some_ticks_gets_its_turns_among_the_events_of_the_cpu() {
+    for (of_cpu, away, phase) in (0..27).map(|n| (2 + n % 3, 1 + n / 3 % 3, n / 9)) {
+        let (rig, task) = (Rig::new(1), task(1));
+        let wide: Vec<_> = (0..of_cpu).map(|_| rig.open(toy(0))).collect();
+        let own = [(); 2].map(|()| rig.open_for(&task, toy(0)));
+        (0..phase).for_each(|_| rig.turn());
+        for _ in 0..120 {
+            rig.run(&task, || rig.turn());
+            (0..away).for_each(|_| rig.turn());
+        }
+        let own = own.map(|event| rig.read_for(&task, event));
+        for read in wide.iter().map(|&event| rig.read(event)).chain(own) {
+            let share = read.time_enabled / (of_cpu + 2);
+            assert!(
+                read.time_running >= share / 2,
+                "{of_cpu} {away} {phase}: {read:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn group_gets_its_turn_when_it_is_short_of_the_counters_of_a_second_pmu() {
+    let sampler = kpmu::Attr::software(kpmu::Software::CpuClock).frequency(1);
+    let mixed = [&[toy(0)][..], &[sampler; 8]].concat();
+    for groups in [[&[sampler][..], &mixed], [&mixed, &[sampler]]] {
+        let rig = Rig::new(1);
+        let groups = groups.map(|attrs| rig.open_group(attrs));
+        (0..8).for_each(|_| rig.turn());
+        let running = groups.map(|group| rig.read(group).time_running);
+        assert_eq!(running, [16 * MS; 2]);
+    }
+}

@@ -202,3 +202,25 @@ fn exit_waits_with_its_counts_while_the_parent_runs_elsewhere() {
     });
     assert_eq!(rig.read_for(&parent, event).count, 7);
 }
+
+#[test]
+fn events_left_behind_by_a_failed_switch_out_come_back_when_it_is_repeated() {
+    let (rig, task) = (Rig::new(1), task(1));
+    let other = rig.sibling(1, 1);
+    let event = rig.open_for(&task, toy(0));
+    rig.cpu.switch_in(&task).unwrap();
+    rig.feed(0, 5);
+    let refusal = rig.cpu.with_pmus(|_, _, _| rig.cpu.switch_out(&task));
+    assert_eq!(refusal, Ok(Err(Error::Reentered)));
+
+    assert!(matches!(other.cpu.switch_in(&task), Err(Error::Busy(_))));
+    other.cpu.switch_out(&task).unwrap();
+    let count = other.cpu.events_of(&task).count(event);
+    assert!(matches!(count, Err(Error::Busy(_))));
+    assert!(matches!(other.cpu.exit(&task, None), Err(Error::Busy(_))));
+
+    rig.cpu.switch_out(&task).unwrap();
+    other.run(&task, || other.feed(0, 2));
+    assert_eq!(rig.read_for(&task, event).count, 7);
+    assert_eq!(rig.hardware.running(), 0);
+}

@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use kpmu::pmu::{
-    Capabilities, Context, Description, Direct, Event, Index, ReadCounter, Request, Table,
+    Capabilities, Context, Description, Direct, Event, Index, Pause, ReadCounter, Request, Table,
     Transition, Width,
 };
 use kpmu::{Claim, Error, Exclude, Kind, Pmu};
@@ -33,6 +33,7 @@ pub struct Registers {
     pub gives_up: bool,
     pub transitions: Vec<Transition>,
     pub rearms: u32,
+    pub pauses: u32,
 }
 
 #[derive(Default)]
@@ -213,6 +214,10 @@ impl Pmu for Toy {
             }
         }
         claim
+    }
+
+    fn pause(&mut self, _: Pause) {
+        self.hardware.registers().pauses += 1;
     }
 
     fn rearm(&mut self) {
