@@ -242,3 +242,27 @@ fn event_that_its_backend_gives_up_on_is_disabled_until_enabled_again() {
         (15, Status::Running)
     );
 }
+
+#[test]
+fn group_whose_member_was_given_up_on_runs_again_however_it_is_enabled() {
+    for (is_disabled_first, ticks_first) in [(false, false), (true, false), (true, true)] {
+        let rig = Rig::new(2);
+        let (events, group) = (
+            rig.cpu.events(),
+            rig.open_group(&[toy(1), toy(0).period(10)]),
+        );
+        rig.hardware.registers().gives_up = true;
+        rig.feed(0, 10);
+        if is_disabled_first {
+            events.disable(group).unwrap();
+        }
+        if ticks_first {
+            rig.cpu.tick();
+        }
+        events.enable(group).unwrap();
+        rig.feed(0, 5);
+        assert_eq!(rig.read(group.member(1).unwrap()).count, 15);
+        events.disable(group).unwrap();
+        assert_eq!(rig.read(group).status, Status::Disabled);
+    }
+}

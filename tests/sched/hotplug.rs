@@ -207,3 +207,18 @@ fn copy_made_on_a_cpu_without_the_pmu_gives_back_no_claim_of_its_parent() {
     assert_eq!(with.read_for(&parent, event).count, 5);
     assert_eq!(hardware.registers().claims, 1);
 }
+
+#[test]
+fn socket_passes_on_inheritance_direct_reads_and_its_reader() {
+    let (rig, parent, child) = (Rig::new(1), task(1), task(2));
+    let hardware = rig.plug_spare(2);
+    rig.open_for(&parent, spare(0).with(Options::INHERIT));
+    rig.cpu.fork(&parent, &child).unwrap();
+    assert_eq!(hardware.registers().claims, 2);
+
+    let reader = rig.cpu.events().reader(rig.open(spare(0))).unwrap();
+    hardware.count(0, 6);
+    assert_eq!(reader.count(), Ok(6));
+    hardware.registers().reader = Some(5);
+    assert_eq!(rig.cpu.offline().unwrap().collect::<Vec<_>>(), [5]);
+}

@@ -79,3 +79,21 @@ fn other_calls_from_an_nmi_are_refused_and_do_not_wait() {
     });
     assert_eq!(rig.cpu.events().count(event), Ok(0));
 }
+
+#[test]
+fn source_that_fires_whenever_it_is_unmasked_cannot_keep_the_gate_shut() {
+    thread_local!(static RIG: &'static Rig = crate::rig::leak(Rig::new(1)));
+    fn fire() {
+        RIG.with(|rig| rig.cpu.interrupt(&Frame::kernel(1)));
+    }
+    let rig = RIG.with(|rig| *rig);
+    rig.hardware.registers().on_rearm = Some(fire);
+    inside_a_call(rig, fire);
+    let served = rig.hardware.registers().rearms;
+    assert!((1..100).contains(&served));
+
+    // The next call gets in, and serves what was left.
+    rig.hardware.registers().on_rearm = None;
+    inside_a_call(rig, || ());
+    assert_eq!(rig.hardware.registers().rearms, served + 1);
+}

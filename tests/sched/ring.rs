@@ -271,3 +271,19 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn panic_drain_does_not_wait_for_a_user_stack() {
+    let rig = sampler(1024, 5);
+    rig.feed_at(0, 1, &Frame::kernel(1).defer_user_stack());
+    rig.feed_at(0, 1, &Frame::kernel(2));
+    let (mut log, mut text) = (kpmu::Log::new(), String::new());
+    log.drain(rig.cpu.ring(), &mut text)
+        .and(log.finish(&mut text))
+        .unwrap();
+    let without_samples = text.len();
+    log.drain_in_panic(rig.cpu.ring(), &mut text).unwrap();
+    assert!(text.len() > without_samples);
+    rig.cpu.return_to_user([9]);
+    assert_eq!(rig.drain(), []);
+}

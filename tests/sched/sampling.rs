@@ -209,3 +209,25 @@ fn frequency_on_a_counter_needs_the_clock_rate() {
         Err(Error::NoClockRate)
     );
 }
+
+#[test]
+fn least_period_of_the_hardware_refuses_a_shorter_one_and_bounds_a_frequency() {
+    let rig = Rig::new(2);
+    rig.hardware.registers().least_period = 32;
+    let events = rig.cpu.events();
+    assert!(matches!(
+        events.open(&toy(1).period(31), Privilege::Kernel),
+        Err(Error::Invalid(_))
+    ));
+    let event = rig.open(toy(1).period(32));
+    assert!(matches!(
+        events.set_sampling(event, Sampling::Period(31)),
+        Err(Error::Invalid(_))
+    ));
+    events.set_sampling(event, Sampling::Period(32)).unwrap();
+
+    rig.open(toy(0).frequency(1_000_000));
+    run_at(&rig, 1, 100);
+    let samples = rig.samples().len();
+    assert!(samples.abs_diff(100_000 / 32) < 150, "{samples}");
+}

@@ -224,3 +224,23 @@ fn events_left_behind_by_a_failed_switch_out_come_back_when_it_is_repeated() {
     assert_eq!(rig.read_for(&task, event).count, 7);
     assert_eq!(rig.hardware.running(), 0);
 }
+
+#[test]
+fn child_begins_a_whole_period_of_its_own() {
+    let (rig, parent, child) = (Rig::new(1), task(1), task(2));
+    let event = rig.open_for(&parent, toy(0).period(100).with(Options::INHERIT));
+    rig.run(&parent, || rig.feed(0, 530));
+    rig.cpu.fork(&parent, &child).unwrap();
+    assert_eq!(rig.read_for(&child, event).until_sample, Some(100));
+}
+
+#[test]
+fn exit_needs_no_heir_that_has_no_events_or_is_the_task_itself() {
+    let (rig, [first, second, stranger]) = (Rig::new(1), [1, 2, 3].map(task));
+    let other = rig.sibling(1, 1);
+    rig.open_for(&first, toy(0));
+    rig.open_for(&second, toy(0));
+    other.run(&stranger, || rig.cpu.exit(&first, Some(&stranger)).unwrap());
+    rig.cpu.exit(&second, Some(&second)).unwrap();
+    assert_eq!(rig.hardware.registers().claims, 0);
+}

@@ -33,6 +33,9 @@ pub struct Registers {
     pub gives_up: bool,
     pub transitions: Vec<Transition>,
     pub rearms: u32,
+    /// Runs when the interrupt is unmasked.
+    pub on_rearm: Option<fn()>,
+    pub least_period: u16,
     pub pauses: u32,
 }
 
@@ -129,10 +132,16 @@ impl Pmu for Toy {
     }
 
     // It leaves out `admit`, so the core has to make those checks.
-    fn event_init(&mut self, ask: &Request, _: &mut Event, _: &mut Context) -> Result<(), Error> {
+    fn event_init(
+        &mut self,
+        ask: &Request,
+        event: &mut Event,
+        _: &mut Context,
+    ) -> Result<(), Error> {
         if ask.attr.kind != self.description.kind {
             return Err(Error::NotMine);
         }
+        event.require_period(self.hardware.registers().least_period)?;
         self.hardware.registers().claims += 1;
         Ok(())
     }
@@ -222,6 +231,8 @@ impl Pmu for Toy {
 
     fn rearm(&mut self) {
         self.hardware.registers().rearms += 1;
+        let on_rearm = self.hardware.registers().on_rearm;
+        on_rearm.inspect(|then| then());
     }
 
     fn poll_interval(&self) -> Option<Duration> {
