@@ -42,7 +42,8 @@ impl Reader<'_> {
 }
 
 impl<'a, H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'a, H, P, N, S> {
-    /// A direct reader of an event that is running here. Use it on this CPU only.
+    /// A direct reader of an event that is running here. Use it on this CPU only: elsewhere it
+    /// reads that CPU's counter, and faults if a CPU of another kind has no such counter.
     ///
     /// # Errors
     /// [`Error::Stale`] if it is not running just now. [`Error::Unsupported`] if it samples, or

@@ -9,3 +9,4 @@ mod rig;
 mod snapshot;
 mod streaming;
 mod wire;
+mod wrong_cpu;

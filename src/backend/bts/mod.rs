@@ -28,7 +28,7 @@ use core::mem;
 use core::sync::atomic::Ordering::SeqCst;
 
 pub use detect::PageTables;
-use registers::{Control, Registers};
+use registers::{Control, Registers, WRONG_CPU};
 pub use tracers::{Reservation, Tracers};
 
 use crate::hal::x86::{Bus, DebugStore};
@@ -89,7 +89,9 @@ enum Pmi {
 }
 
 impl<B: Bus> Bts<B> {
-    /// Finds the hardware. It leaves every register as it was.
+    /// Finds the calling CPU's hardware. It leaves every register as it was.
+    ///
+    /// The backend is that CPU's. A call from another changes no register, and fails the event.
     ///
     /// # Errors
     /// [`Error::NoDevice`], with the reason, if the CPU cannot trace or the kernel cannot let it.
@@ -162,9 +164,12 @@ impl<B: Bus> Bts<B> {
 
     /// Takes the window back and publishes it. Says whether the hardware asked for that.
     fn end(&mut self, trace: Trace, event: &mut Event, cx: &mut Context<'_>) -> Claim {
-        let is_sound = self.registers.switch_off().is_ok() && !trace.has_faulted;
+        let stopped = self.registers.switch_off();
+        let is_sound = stopped.is_ok() && !trace.has_faulted;
         let index = self.registers.index();
-        self.registers.park();
+        if stopped != Err(WRONG_CPU) {
+            self.registers.park();
+        }
         self.trace = None;
         let source = source(event, trace.task, cx);
         let close =

@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::fence;
 
 use crate::Error;
-use crate::hal::x86::{Bus, DebugStore};
+use crate::hal::x86::{Bus, DebugStore, Leaf};
 use crate::record::{Lease, RECORD};
 
 const DEBUGCTL: u32 = 0x1d9;
@@ -27,10 +27,41 @@ bitflags::bitflags! {
     }
 }
 
+/// The answer to a call from any CPU but the one that was probed.
+pub(super) const WRONG_CPU: Error = Error::Invalid("the BTS backend belongs to another CPU");
+
+/// A CPU's APIC id, which tells it from the others whatever the kernel says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum ApicId {
+    Short(u32),
+    Extended(u32),
+}
+
+impl ApicId {
+    const FEATURES: u32 = 1;
+    const TOPOLOGY: u32 = 0xb;
+
+    fn of(bus: &impl Bus) -> Self {
+        match bus.leaf(Self::TOPOLOGY, 0) {
+            Leaf { ebx: 0, .. } => Self::Short(bus.cpuid(Self::FEATURES, 0).ebx >> 24),
+            Leaf { edx, .. } => Self::Extended(edx),
+        }
+    }
+
+    #[inline]
+    fn is_of(self, bus: &impl Bus) -> bool {
+        match self {
+            Self::Short(id) => id == bus.cpuid(Self::FEATURES, 0).ebx >> 24,
+            Self::Extended(id) => id == bus.cpuid(Self::TOPOLOGY, 0).edx,
+        }
+    }
+}
+
 /// One CPU's tracing hardware.
 #[derive(Debug)]
 pub(super) struct Registers<B> {
     pub(super) bus: B,
+    home: ApicId,
     store: &'static DebugStore,
     has_pebs: bool,
     /// What DS_AREA held, while it points to our store.
@@ -42,12 +73,20 @@ pub(super) struct Registers<B> {
 impl<B: Bus> Registers<B> {
     pub(super) fn new(bus: B, store: &'static DebugStore, has_pebs: bool) -> Self {
         Self {
+            home: ApicId::of(&bus),
             bus,
             store,
             has_pebs,
             saved_area: None,
             on_beside: None,
         }
+    }
+
+    /// A bus reaches whichever CPU calls it. Another CPU would trace through a debug store that is
+    /// not ours, or leave ours tracing while its fields change: either writes to any memory.
+    #[inline]
+    fn check_home(&self) -> Result<(), Error> {
+        self.home.is_of(&self.bus).then_some(()).ok_or(WRONG_CPU)
     }
 
     /// Whether DS_AREA keeps a value, as it does not in an emulator that ignores it.
@@ -74,6 +113,7 @@ impl<B: Bus> Registers<B> {
 
     /// Makes our debug store this CPU's.
     pub(super) fn load(&mut self) -> Result<(), Error> {
+        self.check_home()?;
         if self.saved_area.is_some() {
             return self.switch_off();
         }
@@ -93,7 +133,7 @@ impl<B: Bus> Registers<B> {
 
     /// Puts back the debug store that was there. A CPU that will not stop tracing keeps ours.
     pub(super) fn unload(&mut self) {
-        if self.switch_off().is_err() {
+        if self.check_home().is_err() || self.switch_off().is_err() {
             return;
         }
         if let Some(found) = self.saved_area.take() {
@@ -107,6 +147,9 @@ impl<B: Bus> Registers<B> {
 
     /// Stops whatever trace an earlier kernel, or the firmware, has left running.
     pub(super) fn reset(&mut self) {
+        if self.check_home().is_err() {
+            return;
+        }
         if let Ok(found) = self.bus.read_msr(DEBUGCTL) {
             if Control::from_bits_truncate(found) != Control::empty() {
                 self.on_beside = Some(found & !Control::all().bits());
@@ -118,6 +161,7 @@ impl<B: Bus> Registers<B> {
     #[inline]
     pub(super) fn switch_on(&mut self, control: Control) -> Result<(), Error> {
         if self.on_beside.is_none() {
+            self.check_home()?;
             let others = self.bus.read_msr(DEBUGCTL)? & !Control::all().bits();
             // The fields must be in memory before the first record is.
             fence(Release);
@@ -130,6 +174,7 @@ impl<B: Bus> Registers<B> {
     #[inline]
     pub(super) fn switch_off(&mut self) -> Result<(), Error> {
         if let Some(last_seen) = self.on_beside {
+            self.check_home()?;
             let write =
                 |others: u64| (self.bus).write_msr(DEBUGCTL, others & !Control::all().bits());
             // Stopping matters more than a change that another owner may have made.

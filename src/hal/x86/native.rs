@@ -1,6 +1,6 @@
 //! The machine's own registers.
 
-#![allow(unsafe_code)]
+#![expect(unsafe_code, reason = "MSRs and counters take assembly")]
 
 use core::arch::{asm, global_asm};
 
@@ -37,6 +37,7 @@ impl Native {
     /// # Safety
     /// It must be used in ring 0, and `apic` must be true of every CPU that uses it. It can write
     /// any MSR, so it must reach nothing but kpmu's backends and code that is as careful.
+    /// The kernel must not move a call into a backend to another CPU half way.
     #[must_use]
     pub const unsafe fn new(apic: Apic) -> Self {
         let has_hook = false;
