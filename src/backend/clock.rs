@@ -205,7 +205,7 @@ impl<T: Timer> Pmu for Clock<T> {
     }
 
     fn fits(&self, group: crate::pmu::Members<'_>) -> bool {
-        group.filter(|event| event.is_sampling()).count() <= SAMPLERS
+        group.count_where(Event::is_sampling) <= SAMPLERS
     }
 
     #[inline]

@@ -110,7 +110,7 @@ impl<B: Bus> Rapl<B> {
 
     fn new(bus: B, description: Description, found: Found, seat: Seat, role: Role) -> Self {
         // A step is 2^-E joules, so at 1000 W half a wrap takes 2^(31-E) ms.
-        let half_a_wrap = Duration::from_millis(1 << 31 >> found.finest);
+        let half_a_wrap = Duration::from_millis((1_u64 << 31).wrapping_shr(found.finest));
         Self(FreeRunning {
             bus,
             description,

@@ -134,7 +134,7 @@ impl Period {
         // Follow a change of phase at once, and smooth over noise.
         let is_noise = ideal / 2 < self.nominal && self.nominal / 2 < ideal;
         let next = if is_noise {
-            self.nominal - self.nominal / 4 + ideal / 4
+            (self.nominal - self.nominal / 4).wrapping_add(ideal / 4)
         } else {
             ideal
         };
@@ -160,7 +160,7 @@ impl Jitter {
         self.0 ^= self.0 << 7;
         self.0 ^= self.0 >> 9;
         let offset = (u128::from(self.0) * u128::from(period | 1)) >> 64;
-        period - period / 2 + offset as u64
+        (period - period / 2).wrapping_add(offset as u64)
     }
 }
 

@@ -144,7 +144,7 @@ pub trait Pmu {
     /// Whether these events could all count at once on an otherwise empty PMU.
     fn fits(&self, group: Members<'_>) -> bool {
         let counters = self.describe().counters;
-        counters.is_none_or(|counters| group.count() <= counters.into())
+        counters.is_none_or(|counters| group.count_where(|_| true) <= counters.into())
     }
 
     /// Moves added events to other counters, so that `newcomer`, for which [`add`](Self::add)

@@ -85,6 +85,11 @@ impl<'a> Members<'a> {
         let group = group.iter();
         Self { group, pmu }
     }
+
+    /// How many pass a test. Unlike `count`, it brings no overflow check into a build that has them.
+    pub(crate) fn count_where(&self, test: impl Fn(&Event) -> bool) -> usize {
+        (self.clone()).fold(0, |count, event| count.wrapping_add(test(event).into()))
+    }
 }
 
 impl<'a> Iterator for Members<'a> {

@@ -286,7 +286,7 @@ impl<P: PmuSet> Core<'_, P> {
             (true, false) => Status::Waiting,
             (true, true) => Status::Running,
         };
-        let event = slots.event(slot + member);
+        let event = slots.event(slot.wrapping_add(member));
         let sampler = event.filter(|event| event.flags.contains(Flags::ARMED));
         Reading {
             count,

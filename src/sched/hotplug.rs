@@ -227,7 +227,7 @@ impl<P: PmuSet> Core<'_, P> {
         let options = from.options(slot);
 
         from.set_enabled(slot, false, 0);
-        for (at, event) in (to..).zip(from.group(slot)) {
+        for (at, event) in (to..u8::MAX).zip(from.group(slot)) {
             if let Some(place) = own.event(at) {
                 *place = event.moved_to(Side::Cpu.index(at));
             }

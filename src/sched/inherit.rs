@@ -90,14 +90,15 @@ impl<P: PmuSet> Core<'_, P> {
         let options = self.sides.task.options(slot);
         let group = self.sides.task.group(slot);
         let to = child.find_room(group.len()).ok_or(Error::StorageFull)?;
-        for (made, event) in (0..).zip(&*group) {
-            let mut copy = event.for_child(Side::Task.index(to + made));
+        for (made, event) in (0..u8::MAX).zip(&*group) {
+            let at = to.wrapping_add(made);
+            let mut copy = event.for_child(Side::Task.index(at));
             copy.budget = self.cx.local.sample_limit;
             if let Err(refusal) = self.pmus.inherit(&mut copy) {
                 destroy_first(self.pmus, child, to, made);
                 return Err(refusal);
             }
-            if let Some(place) = child.event(to + made) {
+            if let Some(place) = child.event(at) {
                 *place = copy;
             }
         }

@@ -33,8 +33,9 @@ impl<P: PmuSet> Core<'_, P> {
                 privilege,
                 per_task: side == Side::Task,
             };
-            let index = side.index(slot + made);
-            let place = slots.event(slot + made).ok_or(Error::StorageFull)?;
+            let at = slot.wrapping_add(made);
+            let index = side.index(at);
+            let place = slots.event(at).ok_or(Error::StorageFull)?;
             if let Err(refusal) = init(self.pmus, &request, index, place, &mut self.cx) {
                 (place.id, place.members) = (0, 0);
                 destroy_first(self.pmus, slots, slot, made);

@@ -149,8 +149,8 @@ impl Residency {
 /// It is unknown if they have had the time to go all the way round, or show far more sleep than
 /// there was time for, as after a reset.
 fn ticks_between(counters: Counters, from: [u64; 2], to: [u64; 2], elapsed: u64) -> Option<u64> {
-    let steps = from.iter().zip(to);
-    let ticks = (steps.map(|(&from, to)| to.wrapping_sub(from) & counters.width.mask())).sum();
+    let step = |(&from, to): (&u64, u64)| to.wrapping_sub(from) & counters.width.mask();
+    let ticks = from.iter().zip(to).map(step).fold(0, u64::saturating_add);
     let plausible = elapsed.saturating_mul(2).saturating_add(NANOS_PER_SECOND);
     (elapsed / 2 < counters.half_lap() && counters.to_nanos(ticks) <= plausible).then_some(ticks)
 }

@@ -314,12 +314,14 @@ impl<B: SbiBus> Pmu for Sbi<B> {
 
     /// Only the firmware knows which counters can count which events, so this goes by numbers.
     fn fits(&self, group: Members<'_>) -> bool {
-        let of = |class| (group.clone()).filter(move |event| self.class_for(event) == class);
-        let is_first = |&(place, event): &(usize, &Event)| {
-            of(Class::Firmware).position(|other| other.tag == event.tag) == Some(place)
+        let is_first_of_its_firmware_event = |event: &Event| {
+            let is_alike =
+                |other: &&Event| self.class_for(other) == Class::Firmware && other.tag == event.tag;
+            (group.clone().find(is_alike)).is_some_and(|first| core::ptr::eq(first, event))
         };
-        let firmware_events = of(Class::Firmware).enumerate().filter(is_first).count();
-        of(Class::Programmable).count() <= self.counters.programmable.count_ones() as usize
+        let firmware_events = group.count_where(is_first_of_its_firmware_event);
+        let programmable = group.count_where(|event| self.class_for(event) == Class::Programmable);
+        programmable <= self.counters.programmable.count_ones() as usize
             && firmware_events <= self.counters.firmware.count_ones() as usize
     }
 

@@ -230,7 +230,7 @@ impl<B: Bus> Pmu for X86<B> {
             *seat = Some(Seat { tag, counter: None });
         }
         let offcore = (group.clone()).filter(|event| Tag::of(event).contains(Tag::OFFCORE));
-        group.clone().count() <= COUNTERS
+        group.count_where(|_| true) <= COUNTERS
             && group.clone().all(|event| self.is_for_this_core(event))
             && Offcore::fits(offcore.map(|event| event.extra))
             && placement::place(&mut seats, self.counters.usable).is_some()

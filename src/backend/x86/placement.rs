@@ -63,7 +63,7 @@ fn seat_by_moving(seats: &mut [Option<Seat>], newcomer: usize, usable: Set) -> O
     let mut frontier = Set::EMPTY;
     for round in 0..COUNTERS {
         let before = reached;
-        for (at, seat) in seats.iter().enumerate() {
+        for (at, seat) in (0..COUNTERS).zip(&*seats) {
             let Some(seat) = seat else { continue };
             let is_displaced = seat.counter.is_some_and(|counter| frontier.has(counter));
             if is_displaced || (round == 0 && at == newcomer) {

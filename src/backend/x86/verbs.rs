@@ -174,12 +174,13 @@ impl<B: Bus> X86<B> {
     /// Every mover leaves before any arrives, since one may take another's place.
     fn move_to(&mut self, seats: &[Option<Seat>], events: &mut Table<'_>, cx: &mut Context<'_>) {
         let (owners, was_running) = (self.owners, self.running);
-        let moves = (0_u8..)
-            .zip(seats.iter().zip(owners))
-            .filter_map(|(from, (seat, owner))| {
-                let to = seat.as_ref()?.counter.filter(|&to| to != from)?;
-                Some((owner, from, to))
-            });
+        let moves =
+            (0..u8::MAX)
+                .zip(seats.iter().zip(owners))
+                .filter_map(|(from, (seat, owner))| {
+                    let to = seat.as_ref()?.counter.filter(|&to| to != from)?;
+                    Some((owner, from, to))
+                });
         for (owner, from, _) in moves.clone() {
             if let Some(event) = events.get(owner) {
                 if event.is_running() {

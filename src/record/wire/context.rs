@@ -61,7 +61,7 @@ impl CallTree {
         let at = usize::from(self.len);
         if let (Some(a), Some(p)) = (self.addresses.get_mut(at), self.parents.get_mut(at)) {
             (*a, *p) = (address, parent);
-            self.len += 1;
+            self.len = self.len.wrapping_add(1);
         }
         self.len
     }

@@ -278,7 +278,7 @@ impl Encoder {
     /// Writes a record that shares nothing with others. The largest of them fits an empty line.
     #[inline(never)]
     fn add(&mut self, sink: &mut dyn Write, kind: u8, body: &Writer) -> fmt::Result {
-        self.make_room(sink, 2 + body.len)?;
+        self.make_room(sink, body.len.wrapping_add(2))?;
         self.open(kind);
         self.payload.counted(&body.bytes, body.len);
         Ok(())
@@ -348,17 +348,18 @@ impl Encoder {
         let mut node = ROOT;
         while let Some(child) = path.get(depth).and_then(|at| self.tree.child(node, at)) {
             node = child;
-            depth += 1;
+            depth = depth.wrapping_add(1);
         }
         self.payload.byte(node);
         // A count that wraps belongs to a record that overflows its line.
-        self.payload.byte((path.callers() + 1 - depth) as u8);
+        let unknown = path.callers().wrapping_add(1).wrapping_sub(depth);
+        self.payload.byte(unknown as u8);
         let mut base = self.tree.base(node);
         while let Some(address) = path.get(depth).filter(|_| !self.payload.overflowed()) {
             self.payload.difference(address, base);
             node = self.tree.push(node, address);
             base = address;
-            depth += 1;
+            depth = depth.wrapping_add(1);
         }
     }
 
@@ -375,10 +376,10 @@ impl Encoder {
             let address = path.get(self.carried.frames).unwrap_or(0);
             self.payload.difference(address, base);
             base = address;
-            self.carried.frames += 1;
+            self.carried.frames = self.carried.frames.wrapping_add(1);
         }
         self.payload
-            .set(count, (self.carried.frames - frames) as u8);
+            .set(count, self.carried.frames.wrapping_sub(frames) as u8);
         self.payload.set_length(length);
     }
 }

@@ -74,11 +74,11 @@ pub(super) fn write(sink: &mut dyn fmt::Write, payload: &[u8]) -> fmt::Result {
     let (body, suffix) = rest.split_last_chunk_mut().ok_or(fmt::Error)?;
     (*prefix, *suffix) = (*PREFIX, *SUFFIX);
     // From the end, as division gives the last digit first. One loop keeps the code small.
-    let (mut group, mut digits_left) = (crc32(&SMALL_CRC, payload), 5);
+    let (mut group, mut digits_left) = (crc32(&SMALL_CRC, payload), 5_u32);
     let mut earlier = payload;
     for digit in body.iter_mut().rev() {
         *digit = DIGITS.get(group as usize % 85).copied().unwrap_or(0);
-        (group, digits_left) = (group / 85, digits_left - 1);
+        (group, digits_left) = (group / 85, digits_left.wrapping_sub(1));
         if digits_left == 0 {
             let Some((rest, &bytes)) = earlier.split_last_chunk() else {
                 break;

@@ -18,7 +18,7 @@ impl<'a, W: Word> Path<'a, W> {
     }
 
     pub fn callers(&self) -> usize {
-        self.user.len() + self.kernel.len()
+        self.user.len().wrapping_add(self.kernel.len())
     }
 
     #[inline(never)]
