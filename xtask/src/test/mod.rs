@@ -3,6 +3,7 @@
 mod features;
 mod lint;
 mod packages;
+mod proof;
 
 use std::time::Instant;
 
@@ -42,6 +43,8 @@ enum Step {
     Loom,
     /// The tests in tests/qemu, which boot kernels on every architecture
     Qemu,
+    /// The library links without panics or an allocator, and an interrupt's stack is bounded
+    Proof,
     /// The library and the host program as a new user gets them, from git and from a package
     Packages,
 }
@@ -94,6 +97,7 @@ impl Step {
             Self::Host => host(args),
             Self::Loom => cargo_test(&["--package", "loom-tests", "--test", "loom"], args),
             Self::Qemu => qemu(args),
+            Self::Proof => proof::check(),
             Self::Packages => packages::check(),
         }
     }
