@@ -18,6 +18,7 @@ const MAX_BRANCH: usize = 1 + 2 * MAX_NUMBER;
 const MIN_TRACE: usize = 2 + 16 + MAX_NUMBER + 1 + MAX_BRANCH;
 
 /// Writes records as lines, each with one call of the sink's `write_str`.
+/// [`Log::encoder`](crate::Log::encoder) gives one.
 ///
 /// Records wait in the encoder until their line is full or [`flush`](Self::flush) is called. Full
 /// lines are much denser, so flush only when a reader has to catch up.

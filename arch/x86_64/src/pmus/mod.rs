@@ -8,6 +8,7 @@ pub mod tile;
 pub mod trace;
 pub mod x86;
 
+use kpmu::backend::{self, bts, cstate, i915, msr, rapl};
 use kpmu::{Error, Socket};
 use kpmu_kernel::perf::{self, Clock, Core, Cores, Soft};
 
@@ -33,16 +34,16 @@ fn new_pmus() -> Pmus {
     (
         perf::soft(),
         perf::clock(),
-        Socket::new("intel_bts"),
-        Socket::new("cpu"),
-        Socket::new("cstate_core"),
-        Socket::new("cstate_module"),
-        Socket::new("cstate_pkg"),
-        Socket::new("power"),
-        Socket::new("power_core"),
-        Socket::new("msr"),
+        Socket::new(bts::NAME),
+        Socket::new(backend::x86::NAME),
+        Socket::new(cstate::CORE_NAME),
+        Socket::new(cstate::MODULE_NAME),
+        Socket::new(cstate::PACKAGE_NAME),
+        Socket::new(rapl::PACKAGE_NAME),
+        Socket::new(rapl::CORE_NAME),
+        Socket::new(msr::NAME),
         Socket::new("tile"),
-        Socket::new("i915"),
+        Socket::new(i915::NAME),
     )
 }
 
