@@ -234,19 +234,22 @@ impl<'a> Context<'a> {
     /// event excludes. This is for a source that cannot leave that mode out of its count.
     #[inline(always)]
     pub fn sample_unless_excluded(&mut self, event: &mut Event) {
-        match self.frame {
-            Some(frame) if excludes(event, frame.mode) => self.lend_frameless().skip_sample(event),
-            _ => self.sample(event),
+        if event.is_due() {
+            match self.frame {
+                Some(frame) if excludes(event, frame.mode) => {
+                    self.lend_frameless().skip_sample(event)
+                }
+                _ => self.take_sample(event),
+            }
+            // The interrupt has cost the kernel time either way.
+            self.spend_budget(event);
         }
     }
 
-    /// Ends a period without a sample. The interrupt has cost the kernel time all the same.
+    /// Ends a period without a sample.
     #[inline(never)]
     fn skip_sample(&mut self, event: &mut Event) {
-        if event.is_due() {
-            self.next_period(event);
-            self.spend_budget(event);
-        }
+        self.next_period(event);
     }
 
     #[inline(always)]

@@ -124,7 +124,7 @@ pub struct Request<'a> {
     /// Who asks.
     pub privilege: Privilege,
     /// Whether it is to follow a task, and not stay on a CPU.
-    pub per_task: bool,
+    pub is_per_task: bool,
 }
 
 impl<'a> Request<'a> {
@@ -134,7 +134,7 @@ impl<'a> Request<'a> {
         Self {
             attr,
             privilege,
-            per_task: false,
+            is_per_task: false,
         }
     }
 
@@ -142,7 +142,7 @@ impl<'a> Request<'a> {
     #[must_use]
     pub const fn for_task(attr: &'a Attr<'a>, privilege: Privilege) -> Self {
         Self {
-            per_task: true,
+            is_per_task: true,
             ..Self::for_cpu(attr, privilege)
         }
     }
@@ -207,7 +207,7 @@ impl Description {
             Error::Invalid("the PMU cannot take samples")
         } else if !self.filters.contains(attr.exclude) {
             Error::Invalid("the PMU cannot exclude what the modifiers leave out")
-        } else if request.per_task && self.scope != Scope::Cpu {
+        } else if request.is_per_task && self.scope != Scope::Cpu {
             Error::Invalid("the PMU is system-wide and cannot follow a task")
         } else if attr.depth > MAX_DEPTH {
             Error::Invalid("a callchain is at most 512 deep")

@@ -140,7 +140,7 @@ impl Event {
             index,
             ..Self::VACANT
         };
-        self.flags.set(Flags::PER_TASK, request.per_task);
+        self.flags.set(Flags::PER_TASK, request.is_per_task);
         if attr.is_sampling() {
             self.flags |= Flags::SAMPLING | Flags::ARMED;
             self.set_sampling(attr.sampling)?;

@@ -142,7 +142,14 @@ impl Writer {
         } else {
             Header::UNTHROTTLE
         };
-        self.put(ring, Header::new(kind, 0, 0, event), &[time], "")
+        let room = self.want(ring, 2);
+        let [header, when, ..] = room else {
+            return false;
+        };
+        header.set(Header::new(kind, 0, 2, event).0);
+        when.set(time);
+        self.commit(ring, room, 2);
+        true
     }
 
     /// Describes an event, ahead of its samples. Says whether there was room.

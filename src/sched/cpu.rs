@@ -181,22 +181,27 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
         body: impl FnOnce(&mut State<P, N, S>) -> Result<R, Error>,
     ) -> Result<R, Error> {
         let interrupts = self.host.mask_interrupts();
-        let result = if self.is_foreign() && self.is_online.load(Relaxed) {
-            Err(Error::Elsewhere { cpu: self.id() })
-        } else if let Some(mut held) = self.gate.enter() {
-            let result = body(held.state());
-            self.leave(held);
-            result
-        } else {
-            Err(Error::Reentered)
+        let result = match self.enter() {
+            Ok(mut held) => {
+                let result = body(held.state());
+                if let Some(held) = held.leave_unless_marked() {
+                    self.serve_marks(held);
+                }
+                result
+            }
+            Err(refusal) => Err(refusal),
         };
         self.host.restore_interrupts(interrupts);
         result
     }
 
+    /// Takes the gate for a call. Interrupts must be off.
     #[inline(always)]
-    pub(super) fn leave(&self, held: Held<'_, State<P, N, S>>) {
-        held.leave(self, Self::serve_mark);
+    pub(super) fn enter(&self) -> Result<Held<'_, State<P, N, S>>, Error> {
+        if self.is_foreign() && self.is_online.load(Relaxed) {
+            return Err(Error::Elsewhere { cpu: self.id() });
+        }
+        self.gate.enter().ok_or(Error::Reentered)
     }
 }
 

@@ -70,13 +70,10 @@ impl<T> Held<'_, T> {
         unsafe { &mut *self.0.state.get() }
     }
 
-    /// Opens the gate, after giving each mark to `serve`, which must
-    /// [`unmark`](Gate::unmark) it.
+    /// Opens the gate, or if it is marked, gives it back.
     #[inline(always)]
-    pub(super) fn leave<O>(self, owner: &O, serve: impl Fn(&O, &mut T, Source)) {
-        if !self.try_open() {
-            self.serve_marks(owner, serve);
-        }
+    pub(super) fn leave_unless_marked(self) -> Option<Self> {
+        (!self.try_open()).then_some(self)
     }
 
     /// Opens a gate that nothing ever marks.
@@ -89,9 +86,10 @@ impl<T> Held<'_, T> {
         (self.0.word.compare_exchange(HELD, 0, Release, Relaxed)).is_ok()
     }
 
+    /// Opens the gate, after giving each mark to `serve`, which must [`unmark`](Gate::unmark) it.
     #[cold]
     #[inline(never)]
-    fn serve_marks<O>(mut self, owner: &O, serve: impl Fn(&O, &mut T, Source)) {
+    pub(super) fn serve_marks<O>(mut self, owner: &O, serve: impl Fn(&O, &mut T, Source)) {
         let gate = self.0;
         for _ in 0..MOST_ROUNDS {
             for source in [Source::Pmu, Source::Timer] {

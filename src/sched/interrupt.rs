@@ -5,10 +5,10 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use super::cpu::State;
-use super::gate::Source;
+use super::gate::{Held, Source};
 use super::place::Core;
 use super::{Cpu, PmuSet, Slots};
-use crate::pmu::{Claim, Context, Hit, Pause};
+use crate::pmu::{Claim, Context, Hit, Pause, Table};
 use crate::{Frame, Host, Mode};
 
 /// The most addresses of a deferred user stack. They pass through the kernel's stack.
@@ -59,32 +59,54 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
     /// or with interrupts off.
     #[inline(always)]
     pub fn sample(&self, frame: &Frame<'_>) {
+        if let Some(held) = self.take_samples(frame) {
+            self.serve_marks(held);
+        }
+    }
+
+    /// Returns the gate if an NMI has left a mark. The caller serves that, so that the two do not
+    /// need the stack at once.
+    #[inline(never)]
+    fn take_samples(&self, frame: &Frame<'_>) -> Option<Held<'_, State<P, N, S>>> {
         let Some(mut held) = self.gate.enter() else {
-            return self.defer(Source::Timer, frame.pc, frame.mode);
+            self.defer(Source::Timer, frame.pc, frame.mode);
+            return None;
         };
         let mut core = held.state().core(self.context_now());
         core.cx.frame = Some(frame);
         core.pmus.timer(&mut core.sides.table(), &mut core.cx);
-        self.leave(held);
+        held.leave_unless_marked()
     }
 
     /// Serves the PMUs' interrupt, and says whether it was theirs. Call it from their NMI, or
     /// from their IRQ with interrupts off. The end of the interrupt is the kernel's to signal.
     #[inline(always)]
     pub fn interrupt(&self, frame: &Frame<'_>) -> Claim {
+        let (claim, marked) = self.serve_interrupt(frame);
+        if let Some(held) = marked {
+            self.serve_marks(held);
+        }
+        claim
+    }
+
+    /// Returns a marked gate as [`take_samples`](Self::take_samples) does.
+    #[inline(never)]
+    fn serve_interrupt(&self, frame: &Frame<'_>) -> (Claim, Option<Held<'_, State<P, N, S>>>) {
         let Some(mut held) = self.gate.enter() else {
             self.defer(Source::Pmu, frame.pc, frame.mode);
-            return Claim::Deferred;
+            return (Claim::Deferred, None);
         };
         let mut claim = Claim::NotMine;
         // Otherwise the registers hold anything, and serving them would switch the PMU on.
         if held.state().is_online() {
             let mut core = held.state().core(self.context_now());
             core.cx.frame = Some(frame);
-            claim = core.interrupt();
+            claim = core.interrupt(
+                #[inline(always)]
+                |pmus, events, cx| pmus.interrupt(events, cx),
+            );
         }
-        self.leave(held);
-        claim
+        (claim, held.leave_unless_marked())
     }
 
     #[cold]
@@ -102,7 +124,13 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
         self.gate.mark(source);
     }
 
-    pub(super) fn serve_mark(&self, state: &mut State<P, N, S>, source: Source) {
+    #[inline(always)]
+    pub(super) fn serve_marks(&self, held: Held<'_, State<P, N, S>>) {
+        held.serve_marks(self, Self::serve_mark);
+    }
+
+    #[inline(always)]
+    fn serve_mark(&self, state: &mut State<P, N, S>, source: Source) {
         let mark = self.marks.of(source);
         let frame = match (mark.pc.load(Relaxed), mark.is_user.load(Relaxed)) {
             (pc, true) => Frame::user(pc),
@@ -119,10 +147,10 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
         let mut core = state.core(|local| Context::at(local, &self.shared, time));
         (core.cx.frame, core.cx.deferred) = (Some(&frame), Some(task));
         match source {
-            Source::Pmu => _ = core.interrupt(),
+            Source::Pmu => _ = core.interrupt(P::late_interrupt),
             Source::Timer => {
                 let before = self.ring().stats().taken;
-                core.pmus.timer(&mut core.sides.table(), &mut core.cx);
+                core.pmus.late_timer(&mut core.sides.table(), &mut core.cx);
                 if repeats != 0 && self.ring().stats().taken != before {
                     core.cx.lose(repeats.into());
                 }
@@ -142,23 +170,36 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
         match self.shared.tallies.get(tally).map(|cell| cell.hit(mode)) {
             None | Some(Hit::Ignored) => return false,
             Some(Hit::Counted) => {}
-            Some(Hit::Alarm) => self.sound_alarm(tally, &frame(&self.host)),
+            Some(Hit::Alarm) => {
+                if let Some((held, interrupts)) = self.sound_alarm(tally, &frame(&self.host)) {
+                    self.serve_marks(held);
+                    self.host.restore_interrupts(interrupts);
+                }
+            }
         }
         true
     }
 
+    /// Returns a marked gate as [`take_samples`](Self::take_samples) does, with the state of
+    /// interrupts to restore.
     #[inline(never)]
-    fn sound_alarm(&self, tally: usize, frame: &Frame<'_>) {
-        // If the gate is held, the backend will find the sample overdue and report it lost.
-        _ = self.call(
-            #[inline(always)]
-            |state| {
-                let mut core = state.core(self.context_now());
-                core.cx.frame = Some(frame);
-                (core.pmus).probe(tally, &mut core.sides.table(), &mut core.cx);
-                Ok(())
-            },
-        );
+    fn sound_alarm(
+        &self,
+        tally: usize,
+        frame: &Frame<'_>,
+    ) -> Option<(Held<'_, State<P, N, S>>, usize)> {
+        let interrupts = self.host.mask_interrupts();
+        // Without the gate, the backend will find the sample overdue and report it lost.
+        if let Ok(mut held) = self.enter() {
+            let mut core = held.state().core(self.context_now());
+            core.cx.frame = Some(frame);
+            (core.pmus).probe(tally, &mut core.sides.table(), &mut core.cx);
+            if let Some(held) = held.leave_unless_marked() {
+                return Some((held, interrupts));
+            }
+        }
+        self.host.restore_interrupts(interrupts);
+        None
     }
 
     /// Whether samples on this CPU wait for a user stack. A kernel that keeps the task on this
@@ -198,10 +239,13 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
 
 impl<P: PmuSet> Core<'_, P> {
     #[inline(always)]
-    fn interrupt(&mut self) -> Claim {
+    fn interrupt(
+        &mut self,
+        serve: impl FnOnce(&mut P, &mut Table<'_>, &mut Context<'_>) -> Claim,
+    ) -> Claim {
         self.cx.shared.expire_direct_readers();
         self.pmus.pause(Pause::Interrupt);
-        let claim = self.pmus.interrupt(&mut self.sides.table(), &mut self.cx);
+        let claim = serve(self.pmus, &mut self.sides.table(), &mut self.cx);
         self.pmus.resume(Pause::Interrupt);
         self.pmus.rearm();
         claim

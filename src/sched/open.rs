@@ -31,7 +31,7 @@ impl<P: PmuSet> Core<'_, P> {
             let request = Request {
                 attr,
                 privilege,
-                per_task: side == Side::Task,
+                is_per_task: side == Side::Task,
             };
             let at = slot.wrapping_add(made);
             let index = side.index(at);
@@ -163,7 +163,7 @@ fn init(
     place: &mut Event,
     cx: &mut Context<'_>,
 ) -> Result<(), Error> {
-    let sees_kernel = !request.per_task || !request.attr.exclude.contains(Exclude::KERNEL);
+    let sees_kernel = !request.is_per_task || !request.attr.exclude.contains(Exclude::KERNEL);
     if request.privilege != Privilege::Kernel && sees_kernel {
         return Err(Error::Denied(
             "only a task's user mode is open to the caller",

@@ -46,6 +46,9 @@ pub trait Dispatch {
     fn resume(&mut self, reason: Pause);
     fn interrupt(&mut self, all: &mut Table<'_>, cx: &mut Context<'_>) -> Claim;
     fn rearm(&mut self);
+    /// As `interrupt` and `timer`, for one that had to wait. They need less stack and more time.
+    fn late_interrupt(&mut self, all: &mut Table<'_>, cx: &mut Context<'_>) -> Claim;
+    fn late_timer(&mut self, all: &mut Table<'_>, cx: &mut Context<'_>);
     fn timer(&mut self, all: &mut Table<'_>, cx: &mut Context<'_>);
     fn probe(&mut self, tally: usize, all: &mut Table<'_>, cx: &mut Context<'_>);
     fn tick(&mut self, all: &mut Table<'_>, cx: &mut Context<'_>);
@@ -54,6 +57,17 @@ pub trait Dispatch {
 }
 
 type Outcome = Result<(), Error>;
+
+/// Makes a call in a stack frame of its own, which is gone again before the next.
+#[inline(never)]
+fn apart<B, R>(
+    pmu: &mut B,
+    all: &mut Table<'_>,
+    cx: &mut Context<'_>,
+    verb: impl FnOnce(&mut B, &mut Table<'_>, &mut Context<'_>) -> R,
+) -> R {
+    verb(pmu, all, cx)
+}
 
 /// The earlier of two deadlines.
 #[inline]
@@ -162,6 +176,14 @@ macro_rules! tuple {
             #[inline(always)]
             fn interrupt(&mut self, all: &mut Table<'_>, cx: &mut Context<'_>) -> Claim {
                 Claim::NotMine$(.max(self.$n.interrupt(all, &mut cx.lend())))+
+            }
+            #[inline(always)]
+            fn late_interrupt(&mut self, all: &mut Table<'_>, cx: &mut Context<'_>) -> Claim {
+                Claim::NotMine$(.max(apart(&mut self.$n, all, cx, Pmu::interrupt)))+
+            }
+            #[inline(always)]
+            fn late_timer(&mut self, all: &mut Table<'_>, cx: &mut Context<'_>) {
+                $(apart(&mut self.$n, all, cx, Pmu::timer);)+
             }
             #[inline(always)]
             fn rearm(&mut self) {

@@ -354,7 +354,7 @@ impl<B: Bus> Pmu for Bts<B> {
     }
 
     /// No status bit speaks for BTS: the interrupt is ours if the index has reached the threshold.
-    #[inline]
+    #[inline(never)]
     fn interrupt(&mut self, events: &mut Table<'_>, cx: &mut Context<'_>) -> Claim {
         let is_echo = mem::take(&mut self.expects_echo);
         self.pmi = match is_echo || self.trace.is_some() {

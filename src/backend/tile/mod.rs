@@ -206,7 +206,7 @@ impl<B: SprBus> Pmu for Tile<'_, B> {
         self.counters.resume();
     }
 
-    #[inline]
+    #[inline(never)]
     fn interrupt(&mut self, events: &mut Table<'_>, cx: &mut Context<'_>) -> Claim {
         let flags = match self.reservation.era() {
             Some(_) => self.counters.take_overflows(),

@@ -166,12 +166,8 @@ impl<B: Bus> X86<B> {
         let wrapped = self.wrapped();
         // One that could not be read may have wrapped too, and would then claim the next NMI.
         let unread = self.stalled & self.sampling;
-        for counter in unread.iter() {
-            if let Some(event) = events.get(self.owner(counter)) {
-                self.abandon(event, cx);
-            }
-        }
         if !unread.is_empty() {
+            self.abandon_each(unread, events, cx);
             self.pmi.expect_late_nmi(cx);
         }
         self.serve_each(wrapped, events, cx);
@@ -197,8 +193,24 @@ impl<B: Bus> X86<B> {
         wrapped
     }
 
-    #[inline]
+    #[inline(always)]
     fn serve_each(&mut self, overflowed: Set, events: &mut Table<'_>, cx: &mut Context<'_>) {
+        // One after the other, as an NMI's stack would not hold the two frames at once.
+        let faulted = self.sample_each(overflowed, events, cx);
+        if !faulted.is_empty() {
+            self.abandon_each(faulted, events, cx);
+        }
+    }
+
+    /// Samples and reloads counters, and returns those that faulted.
+    #[inline(never)]
+    fn sample_each(
+        &mut self,
+        overflowed: Set,
+        events: &mut Table<'_>,
+        cx: &mut Context<'_>,
+    ) -> Set {
+        let mut faulted = Set::EMPTY;
         for counter in (overflowed & self.sampling).iter() {
             let Some(event) = events.get(self.owner(counter)) else {
                 continue;
@@ -210,19 +222,25 @@ impl<B: Bus> X86<B> {
             });
             match reloaded {
                 Ok(value) => event.start_at(value),
-                Err(_) => self.abandon(event, cx),
+                Err(_) => faulted |= Set::of(counter),
+            }
+        }
+        faulted
+    }
+
+    #[inline(always)]
+    fn abandon_each(&mut self, counters: Set, events: &mut Table<'_>, cx: &mut Context<'_>) {
+        for counter in counters.iter() {
+            if let Some(event) = events.get(self.owner(counter)) {
+                self.abandon(event, cx);
             }
         }
     }
 
     /// Stops every event of a PMU that would otherwise interrupt without end.
-    #[cold]
+    #[inline(always)]
     fn abandon_all(&mut self, events: &mut Table<'_>, cx: &mut Context<'_>) {
-        for counter in self.running.iter() {
-            if let Some(event) = events.get(self.owner(counter)) {
-                self.abandon(event, cx);
-            }
-        }
+        self.abandon_each(self.running, events, cx);
         _ = self.counters.reset();
     }
 }

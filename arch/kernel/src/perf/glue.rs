@@ -154,7 +154,6 @@ impl<P: PmuSet + Send> Hooks for Cores<P> {
 
     #[inline(always)]
     fn page_fault(&self, trap: &Trap, write: bool) {
-        probe!(events::PAGE_FAULTS, self.this(), mode(trap), frame(trap));
         match write {
             true => probe!(
                 events::PAGE_FAULT_WRITE,
@@ -169,6 +168,7 @@ impl<P: PmuSet + Send> Hooks for Cores<P> {
                 frame(trap)
             ),
         };
+        probe!(events::PAGE_FAULTS, self.this(), mode(trap), frame(trap));
     }
 
     #[inline(always)]

@@ -15,13 +15,9 @@ use crate::{Arch, setup, status};
 use program::Program;
 use stack::CallGraph;
 
-/// The aim is 1 KiB. A path that needs more is held near what it needs.
-fn stack_limit(arch: Arch, path: &str) -> u64 {
-    match (arch, path) {
-        (Arch::X86_64, "interrupt" | "sample" | "probe") => 1664,
-        (_, "probe") => 1216,
-        _ => 1024,
-    }
+/// A probe builds its frame on its caller's stack, which is in its figure too.
+fn stack_limit(path: &str) -> u64 {
+    if path == "probe" { 1152 } else { 1024 }
 }
 
 /// The functions of arch/proof that an NMI may call.
@@ -48,7 +44,7 @@ fn check_stack(arch: Arch, object: &Path) -> Result<()> {
         let chain = graph.deepest(&format!("kpmu_proof::paths::{path}"))?;
         let figure = format!("{} bytes of stack for {path} on {arch}", chain.bytes());
         ensure!(
-            chain.bytes() < stack_limit(arch, path),
+            chain.bytes() < stack_limit(path),
             "{figure} are too many:{chain}"
         );
         status("Measured", figure);
