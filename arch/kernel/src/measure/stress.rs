@@ -135,6 +135,7 @@ impl Ledger {
 /// Runs the workers to their end, checks each one's count, and returns the sum.
 fn run_workers(arena: &Arc<Arena>, count: usize, ledger: &mut Ledger) -> Result<u64> {
     let (mut unstarted, mut tallies) = (Vec::new(), Vec::new());
+    let lost_before = taken_and_lost().1;
     for seed in 0..count {
         let worker = Worker {
             arena: arena.clone(),
@@ -156,7 +157,10 @@ fn run_workers(arena: &Arc<Arena>, count: usize, ledger: &mut Ledger) -> Result<
     unstarted.into_iter().for_each(|task| _ = task.start());
     while !workers.iter().all(|worker| worker.has_exited()) {
         task::sleep_millis(1);
-        ledger.read()?;
+        // Let a ring overflow first, so that losses are checked however fast the machine is.
+        if taken_and_lost().1 != lost_before {
+            ledger.read()?;
+        }
     }
     arena.failure.lock().clone()?;
     let check = |(counter, fired): &(Counter, Arc<AtomicU64>)| {
