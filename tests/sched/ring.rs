@@ -287,3 +287,38 @@ fn panic_drain_does_not_wait_for_a_user_stack() {
     rig.cpu.return_to_user([9]);
     assert_eq!(rig.drain(), []);
 }
+
+#[test]
+fn event_is_described_as_a_clock_or_a_trace_only_if_it_is_one() {
+    let rig = Rig::new(1);
+    let tracer = crate::toy::Toy::new("spare", crate::rig::leak(Default::default()), 1).tracing();
+    rig.cpu.plug(|pmus| &mut pmus.2, Ok(tracer)).unwrap();
+    let clock = kpmu::Attr::software(kpmu::Software::CpuClock).period(1);
+    for attr in [toy(0).period(1), clock, crate::rig::spare(0)] {
+        rig.open(attr);
+    }
+    let mut kinds = Vec::new();
+    let note = |record: Record| {
+        if let Record::Event {
+            is_clock,
+            is_trace,
+            is_model,
+            attr,
+            ..
+        } = record
+        {
+            kinds.push((is_clock, is_trace, is_model, attr.sampling));
+        }
+        ControlFlow::Continue(())
+    };
+    rig.cpu.ring().read(note).unwrap();
+    let (one, off) = (kpmu::Sampling::Period(1), kpmu::Sampling::Off);
+    assert_eq!(
+        kinds,
+        [
+            (false, false, false, one),
+            (true, false, false, one),
+            (false, true, false, off)
+        ]
+    );
+}
