@@ -44,11 +44,14 @@ pub fn cost<T>(operation: impl FnMut() -> T) -> u64 {
 /// Fails unless the clock counts instructions.
 pub fn check() -> Result {
     let turns = |turns| cost(|| PLATFORM.count_down(turns));
-    let hundred = turns(51).wrapping_sub(turns(1));
-    ensure!(
-        hundred == 100,
-        "100 instructions took {hundred} ticks: bench needs QEMU's -icount shift=0"
-    );
+    // A real clock can get one length right by chance.
+    for length in [100, 1002, 10_004] {
+        let ticks = turns(1 + length / 2).wrapping_sub(turns(1));
+        ensure!(
+            ticks == length,
+            "{length} instructions took {ticks} ticks: bench needs QEMU's -icount shift=0"
+        );
+    }
     Ok(())
 }
 
