@@ -207,3 +207,11 @@ fn time_until_the_next_sample_is_in_nanoseconds() {
     assert_eq!(rig.read(event).until_sample, Some(600_000));
     assert_eq!(rig.read(disabled).until_sample, Some(2 * MS));
 }
+
+#[test]
+fn plain_count_of_a_clock_is_up_to_date() {
+    let rig = Rig::new(1);
+    let event = rig.open(CLOCK);
+    rig.pass(700);
+    assert_eq!(rig.cpu.events().count(event), Ok(700));
+}

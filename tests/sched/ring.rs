@@ -322,3 +322,17 @@ fn event_is_described_as_a_clock_or_a_trace_only_if_it_is_one() {
         ]
     );
 }
+
+#[test]
+fn sample_that_is_passed_over_keeps_its_own_deadline() {
+    let rig = sampler(1024, 5);
+    (0..5).for_each(|_| _ = rig.cpu.tick());
+    rig.cpu.switch_in_unmonitored(1);
+    rig.feed_at(0, 1, &Frame::user(1).defer_user_stack());
+    rig.cpu.switch_in_unmonitored(2);
+    rig.cpu.return_to_user([9]);
+    rig.cpu.tick();
+    assert_eq!(pcs(&rig), []);
+    rig.cpu.tick();
+    assert_eq!(pcs(&rig), [Err(1)]);
+}
