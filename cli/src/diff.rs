@@ -134,16 +134,14 @@ fn draw(before: &Profile<'_>, after: &Profile<'_>, names: &Names, args: &Args) -
         true => 1.0,
         false => after.total.period as f64 / before.total.period as f64,
     };
-    let old = before.stacks.iter().map(|(stack, weight)| {
-        (
-            &stack[..],
-            [(weight.period as f64 * scale).round() as u64, 0],
-        )
-    });
+    let old = before
+        .stacks
+        .iter()
+        .map(|(stack, weight)| (stack, [(weight.period as f64 * scale).round() as u64, 0]));
     let new = after
         .stacks
         .iter()
-        .map(|(stack, weight)| (&stack[..], [0, weight.period]));
+        .map(|(stack, weight)| (stack, [0, weight.period]));
     let graph = Graph {
         title: after.title(),
         subtitle: Some(format!("Red grew and blue shrank since {}", before.title())),

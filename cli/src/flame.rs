@@ -54,7 +54,7 @@ pub fn write(input: &Input, view: &View, path: &Path) -> Result<()> {
     let event = view.filter.one_event(&input.recording)?;
     let profile = Profile::new(input, event, &view.filter, !view.no_inline, &mut names)?
         .require_samples(input)?;
-    let weigh = |weight: &Weight| {
+    let weigh = |weight: Weight| {
         if view.samples {
             weight.samples
         } else {
@@ -64,7 +64,7 @@ pub fn write(input: &Input, view: &View, path: &Path) -> Result<()> {
     let stacks = profile
         .stacks
         .iter()
-        .map(|(stack, weight)| (&stack[..], [0, weigh(weight)]));
+        .map(|(stack, weight)| (stack, [0, weigh(weight)]));
 
     if view.folded {
         if profile.event.wire.model {

@@ -124,7 +124,7 @@ fn functions(
 /// For each function, the weight of the stacks in which each other function calls it.
 fn calls(profile: &Profile<'_>, names: &Names) -> FxHashMap<NameId, FxHashMap<NameId, Weight>> {
     let mut calls: FxHashMap<_, FxHashMap<_, Weight>> = FxHashMap::default();
-    for (stack, &weight) in &profile.stacks {
+    for (stack, weight) in profile.stacks.iter() {
         let call = |pair: &[_]| (names.function(pair[0]), names.function(pair[1]));
         let mut pairs: Vec<_> = stack[1..].windows(2).map(call).collect();
         pairs.sort_unstable();
@@ -138,7 +138,7 @@ fn calls(profile: &Profile<'_>, names: &Names) -> FxHashMap<NameId, FxHashMap<Na
 
 fn lines(out: &mut impl Write, input: &Input, profile: &Profile<'_>, top: usize) -> io::Result<()> {
     let mut lines: FxHashMap<_, Weight> = FxHashMap::default();
-    for (&(space, address), &(_, weight)) in &profile.places {
+    for ((space, address), weight) in profile.places() {
         let frames = input.layout.frames(space, address);
         let is_own = |frame: &Frame| frame.line.as_deref().is_some_and(|line| !is_library(line));
         let depth = frames.iter().rposition(is_own).unwrap_or(frames.len() - 1);

@@ -138,13 +138,15 @@ fn choose(mut recordings: Vec<Lines>, name: &str, choice: Option<usize>) -> Resu
 
 fn list(recordings: &[Lines]) -> String {
     let describe = |(index, lines): (usize, &Lines)| {
-        let content = match lines.branches() {
-            0 => count(lines.samples(), "sample"),
-            branches => format!(
-                "{}, {}",
-                count(lines.samples(), "sample"),
-                count(branches, "branch")
-            ),
+        let content = match lines.content() {
+            (samples, 0) => count(samples, "sample"),
+            (samples, branches) => {
+                format!(
+                    "{}, {}",
+                    count(samples, "sample"),
+                    count(branches, "branch")
+                )
+            }
         };
         let end = if lines.ended() { "" } else { ", no end" };
         format!("\n  {}: {content}{end}", index + 1)

@@ -88,6 +88,9 @@ pub struct Recording {
     event_indices: FxHashMap<u32, usize>,
     /// Every task that has a record, a sample or a trace.
     pub tasks: BTreeMap<u32, Task>,
+    /// For each task and whether it was in user mode, the lowest and the highest address of a
+    /// sample or a branch's source.
+    pub extents: FxHashMap<(u32, bool), (u64, u64)>,
     pub lost: u64,
 }
 
@@ -179,9 +182,14 @@ impl Recording {
             Record::Sample(sample) => {
                 survey.event(sample.event).samples += 1;
                 self.meet(sample.cpu, sample.task);
+                self.extend((sample.task, sample.user_mode), sample.pc);
             }
             Record::Trace(trace, branches) => {
-                survey.event(trace.event).branches += branches.count() as u64;
+                let event = survey.event(trace.event);
+                for branch in branches {
+                    event.branches += 1;
+                    self.extend((trace.task, false), branch.from);
+                }
                 survey.truncated.extend(trace.truncated.then_some(trace));
                 self.meet(trace.cpu, trace.task);
             }
@@ -233,6 +241,11 @@ impl Recording {
             name: default_task_name(task),
             space: 0,
         });
+    }
+
+    fn extend(&mut self, who: (u32, bool), address: u64) {
+        let (low, high) = self.extents.entry(who).or_insert((address, address));
+        (*low, *high) = (address.min(*low), address.max(*high));
     }
 
     fn merge_events(&mut self, events: BTreeMap<u32, Event>) {
@@ -326,9 +339,14 @@ fn default_task_name(id: u32) -> String {
 fn decode(lines: &Lines, doing: &'static str, mut visit: impl FnMut(Record<'_>)) -> Skipped {
     let bar = ui::progress(doing, Some(lines.bytes()));
     let (mut decoder, mut skipped) = (Decoder::new(), Skipped::default());
-    for records in lines.iter() {
+    let mut done = 0;
+    for (number, records) in lines.iter().enumerate() {
         skipped += decoder.decode(records, &mut visit);
-        bar.inc(records.len() as u64);
+        done += records.len() as u64;
+        // The bar reads the clock each time.
+        if number % 256 == 0 {
+            bar.set_position(done);
+        }
     }
     skipped
 }

@@ -23,9 +23,8 @@ struct Entry {
 #[derive(Clone, Copy, Default)]
 struct Facts {
     ends: bool,
-    has_event: bool,
-    samples: u8,
-    branches: u16,
+    /// It has an event, a sample or a trace.
+    is_busy: bool,
 }
 
 /// The lines of one recording, in order and each once.
@@ -49,23 +48,22 @@ impl Lines {
         self.bytes.len() as u64
     }
 
-    pub fn samples(&self) -> u64 {
-        self.entries
-            .iter()
-            .map(|e| u64::from(e.facts.samples))
-            .sum()
-    }
-
-    pub fn branches(&self) -> u64 {
-        self.entries
-            .iter()
-            .map(|e| u64::from(e.facts.branches))
-            .sum()
+    /// How many samples, and how many branches.
+    pub fn content(&self) -> (u64, u64) {
+        let (mut decoder, mut samples, mut branches) = (Decoder::new(), 0, 0);
+        for records in self.iter() {
+            decoder.decode(records, |record| match record {
+                Record::Sample(_) => samples += 1,
+                Record::Trace(_, traced) => branches += traced.count() as u64,
+                _ => {}
+            });
+        }
+        (samples, branches)
     }
 
     /// Nothing was being recorded, as when a panic handler drains after the end of a recording.
     pub fn is_idle(&self) -> bool {
-        self.samples() + self.branches() == 0 && !self.entries.iter().any(|e| e.facts.has_event)
+        !self.entries.iter().any(|entry| entry.facts.is_busy)
     }
 
     pub fn ended(&self) -> bool {
@@ -184,14 +182,17 @@ impl Splitter {
 
     fn examine(&mut self, line: Line<'_>) -> (Entry, Option<u64>) {
         let (mut facts, mut boot) = (Facts::default(), None);
-        self.decoder.decode(line.records, |record| match record {
-            Record::Stream(stream) => boot = Some(stream.boot),
-            Record::Event(_) => facts.has_event = true,
-            Record::Sample(_) => facts.samples += 1,
-            Record::Trace(_, branches) => facts.branches += branches.count() as u16,
-            Record::End => facts.ends = true,
-            _ => {}
-        });
+        if Decoder::has_only_samples(line.records) {
+            facts.is_busy = true;
+        } else {
+            self.decoder.decode(line.records, |record| match record {
+                Record::Stream(stream) => boot = Some(stream.boot),
+                Record::Event(_) | Record::Sample(_) => facts.is_busy = true,
+                Record::Trace(_, mut branches) => facts.is_busy |= branches.next().is_some(),
+                Record::End => facts.ends = true,
+                _ => {}
+            });
+        }
         let entry = Entry {
             number: line.number,
             checksum: line.checksum,

@@ -3,21 +3,25 @@
 mod filter;
 mod fold;
 mod names;
+mod samples;
+mod sites;
+mod stacks;
 
-use std::collections::BTreeSet;
 use std::ops::AddAssign;
 
 use anyhow::{Result, bail};
-use kpmu::wire::{Arch, Record, Sample};
+use kpmu::wire::{Arch, Sample};
 use rustc_hash::FxHashMap;
 
 pub use filter::Filter;
 pub use fold::{fold, folded_name};
 pub use names::{Kind, Name, NameId, Names, SiteId};
+use samples::{Owner, Samples};
+use sites::Sites;
+use stacks::Stacks;
 
 use crate::input::Input;
 use crate::log::Event;
-use crate::symbols::Layout;
 use crate::ui::count;
 
 #[derive(Clone, Copy, Default)]
@@ -39,11 +43,9 @@ pub type Place = (u32, u64);
 
 pub struct Profile<'a> {
     pub event: &'a Event,
-    /// Each stack is its task, and then its sites from the outermost.
-    pub stacks: FxHashMap<Box<[SiteId]>, Weight>,
-    /// By the sampled instruction.
-    pub places: FxHashMap<Place, (SiteId, Weight)>,
+    pub stacks: Stacks,
     pub total: Weight,
+    samples: Samples<'a>,
     restriction: String,
 }
 
@@ -55,50 +57,45 @@ pub struct Cost {
 }
 
 impl<'a> Profile<'a> {
-    /// Adds up the samples of the event at index `event`. A traced branch counts as a sample at its
-    /// source.
+    /// Adds up the samples of the event at index `event`.
     pub fn new(
         input: &'a Input,
         event: usize,
-        filter: &Filter,
+        filter: &'a Filter,
         inlined: bool,
         names: &mut Names,
     ) -> Result<Self> {
         let recording = &input.recording;
-        let mut builder = Builder {
-            tasks: task_sites(input, &filter.tasks(recording)?, names),
-            resolver: Resolver {
-                layout: &input.layout,
-                names,
-                inlined,
-            },
-            callers: FxHashMap::default(),
+        let samples = Samples::new(recording, event, filter, names)?;
+        let mut unwinder = Unwinder {
+            sites: Sites::new(&input.layout, names, inlined),
             has_link_register: matches!(
                 recording.arch,
                 Some(Arch::AARCH64 | Arch::ARM | Arch::RISCV)
             ),
             stack: Vec::new(),
-            profile: Self {
-                event: &recording.events[event],
-                stacks: FxHashMap::default(),
-                places: FxHashMap::default(),
-                total: Weight::default(),
-                restriction: filter.describe(),
-            },
         };
-        let is_chosen = |id, cpu| recording.event_index(id) == event && filter.takes_cpu(cpu);
-        recording.for_each("folding", |record| match record {
-            Record::Sample(sample) if is_chosen(sample.event, sample.cpu) => builder.add(&sample),
-            Record::Trace(trace, branches) if is_chosen(trace.event, trace.cpu) => {
-                for branch in branches {
-                    let mut sample = Sample::new(branch.from);
-                    sample.task = trace.task;
-                    builder.add(&sample);
-                }
-            }
-            _ => {}
+        let (mut stacks, mut total) = (Stacks::default(), Weight::default());
+        samples.for_each("folding", |owner, sample, weight| {
+            stacks.add(unwinder.stack_of(owner, sample), weight);
+            total += weight;
         });
-        Ok(builder.profile)
+        Ok(Self {
+            event: &recording.events[event],
+            stacks,
+            total,
+            samples,
+            restriction: filter.describe(),
+        })
+    }
+
+    /// The same samples, added up by their instruction.
+    pub fn places(&self) -> FxHashMap<Place, Weight> {
+        let mut places: FxHashMap<_, Weight> = FxHashMap::default();
+        self.samples.for_each("locating", |owner, sample, weight| {
+            *places.entry((owner.space, sample.pc)).or_default() += weight;
+        });
+        places
     }
 
     pub fn is_empty(&self) -> bool {
@@ -145,13 +142,13 @@ impl<'a> Profile<'a> {
     }
 
     pub fn has_callers(&self) -> bool {
-        self.stacks.keys().any(|stack| stack.len() > 2)
+        self.stacks.iter().any(|(stack, _)| stack.len() > 2)
     }
 
     /// Inlined code counts towards the function that holds it, and recursion counts once.
     pub fn functions(&self, names: &Names) -> FxHashMap<NameId, Cost> {
         let mut costs: FxHashMap<NameId, Cost> = FxHashMap::default();
-        for (stack, &weight) in &self.stacks {
+        for (stack, weight) in self.stacks.iter() {
             let mut functions: Vec<_> = stack[1..]
                 .iter()
                 .map(|&site| names.function(site))
@@ -167,64 +164,29 @@ impl<'a> Profile<'a> {
     }
 }
 
-/// The address space and the site of each chosen task.
-fn task_sites(
-    input: &Input,
-    chosen: &BTreeSet<u32>,
-    names: &mut Names,
-) -> FxHashMap<u32, (u32, SiteId)> {
-    let describe = |id: &u32| {
-        let task = &input.recording.tasks[id];
-        let name = task.name.replace(char::is_whitespace, "_");
-        (
-            *id,
-            (task.space, names.add_site([name].into_iter(), Kind::Task)),
-        )
-    };
-    chosen.iter().map(describe).collect()
-}
-
-struct Builder<'a, 'n> {
-    resolver: Resolver<'a, 'n>,
-    tasks: FxHashMap<u32, (u32, SiteId)>,
-    /// Apart from the far more numerous sampled places, so that it stays in the CPU's cache.
-    callers: FxHashMap<Place, SiteId>,
+/// Turns a sample's addresses into a stack.
+struct Unwinder<'a, 'n> {
+    sites: Sites<'a, 'n>,
     has_link_register: bool,
     stack: Vec<SiteId>,
-    profile: Profile<'a>,
 }
 
-impl Builder<'_, '_> {
-    fn add(&mut self, sample: &Sample<'_>) {
-        let Some(&(space, task)) = self.tasks.get(&sample.task) else {
-            return;
-        };
+impl Unwinder<'_, '_> {
+    fn stack_of(&mut self, Owner { space, site }: Owner, sample: &Sample<'_>) -> &[SiteId] {
         self.stack.clear();
-        self.stack.push(task);
+        self.stack.push(site);
         // A return address may already be in the next line or function: step back into the call.
         // The place where user code was interrupted follows no call.
         for (depth, &address) in sample.user.iter().enumerate().rev() {
             let is_return = depth > 0 || sample.user_mode;
-            self.push_caller((space, address.wrapping_sub(is_return.into())));
+            let call = address.wrapping_sub(is_return.into());
+            self.stack.push(self.sites.of_call((space, call)));
         }
-        for &address in self.real_callers(space, sample).iter().rev() {
-            self.push_caller((space, address.wrapping_sub(1)));
-        }
-
-        let weight = Weight {
-            samples: 1,
-            period: sample.period.max(1),
-        };
-        let (profile, place) = (&mut self.profile, (space, sample.pc));
-        let first_time = || (self.resolver.site(place), Weight::default());
-        let (site, at_place) = profile.places.entry(place).or_insert_with(first_time);
-        self.stack.push(*site);
-        *at_place += weight;
-        profile.total += weight;
-        match profile.stacks.get_mut(&self.stack[..]) {
-            Some(sum) => *sum += weight,
-            None => drop(profile.stacks.insert(self.stack[..].into(), weight)),
-        }
+        let callers = self.real_callers(space, sample).iter().rev();
+        let sites = callers.map(|address| self.sites.of_call((space, address.wrapping_sub(1))));
+        self.stack.extend(sites);
+        self.stack.push(self.sites.of_sample((space, sample.pc)));
+        &self.stack
     }
 
     /// A kernel may start a task by returning into its first function, whose link register then
@@ -237,46 +199,12 @@ impl Builder<'_, '_> {
         let callee = rest
             .last()
             .map_or(sample.pc, |address| address.wrapping_sub(1));
-        let [before, at, callee] = [outermost.wrapping_sub(1), outermost, callee].map(|address| {
-            let site = self.site((space, address));
-            self.resolver.names.function(site)
-        });
+        let [before, at, callee] = [outermost.wrapping_sub(1), outermost, callee]
+            .map(|address| self.sites.function((space, address)));
         if at == callee && at != before {
             rest
         } else {
             sample.kernel
         }
-    }
-
-    fn push_caller(&mut self, place: Place) {
-        let site = self.site(place);
-        self.stack.push(site);
-    }
-
-    fn site(&mut self, place: Place) -> SiteId {
-        let site = self
-            .callers
-            .entry(place)
-            .or_insert_with(|| self.resolver.site(place));
-        *site
-    }
-}
-
-struct Resolver<'a, 'n> {
-    layout: &'a Layout,
-    names: &'n mut Names,
-    inlined: bool,
-}
-
-impl Resolver<'_, '_> {
-    fn site(&mut self, (space, address): Place) -> SiteId {
-        let kind = match self.layout.find(space, address) {
-            Some(region) if !region.is_kernel => Kind::User,
-            _ => Kind::Kernel,
-        };
-        let frames = self.layout.frames(space, address).into_iter();
-        let depth = if self.inlined { usize::MAX } else { 1 };
-        self.names
-            .add_site(frames.take(depth).map(|frame| frame.function), kind)
     }
 }

@@ -34,6 +34,15 @@ impl Region {
     }
 }
 
+/// A symbol in one of the files, wherever it is mapped.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Function {
+    elf: usize,
+    symbol: usize,
+    is_kernel: bool,
+    pub has_debug_information: bool,
+}
+
 pub struct Layout {
     elves: Vec<Elf>,
     kernel: usize,
@@ -92,6 +101,19 @@ impl Layout {
 
     pub fn elf(&self, region: &Region) -> Option<&Elf> {
         Some(&self.elves[region.source?.elf])
+    }
+
+    /// The symbol that covers an address. It names the first of the [`frames`](Self::frames).
+    pub fn function(&self, space: u32, address: u64) -> Option<Function> {
+        let region = self.find(space, address)?;
+        let Match { elf, bias, .. } = region.source?;
+        let names = &self.elves[elf].names;
+        Some(Function {
+            elf,
+            symbol: names.symbol_at(address.wrapping_sub(bias))?,
+            is_kernel: region.is_kernel,
+            has_debug_information: names.has_debug_information,
+        })
     }
 
     /// The function at an address and those inlined into it, or else one frame in brackets.
@@ -172,8 +194,22 @@ impl Layout {
         }
     }
 
+    /// Whether all from `low` to `high` is in one region, of a file that is beyond doubt.
+    fn is_certain(&self, space: u32, (low, high): (u64, u64)) -> bool {
+        let touches =
+            |region: &&Region| region.contains(low) || (low..=high).contains(&region.start);
+        self.regions(space).rfind(touches).is_some_and(|region| {
+            let is_known = region.source.is_some_and(|source| source.doubt.is_none());
+            is_known && region.start <= low && region.contains(high)
+        })
+    }
+
     /// Warns of doubtful and missing files, but only of those that samples fell in.
     fn audit(&self, recording: &Recording) {
+        let mut extents = recording.extents.iter();
+        if extents.all(|(&(task, _), &extent)| self.is_certain(recording.space_of(task), extent)) {
+            return;
+        }
         let mut doubts = BTreeSet::new();
         let mut nameless: BTreeMap<Option<&str>, (u64, u64)> = BTreeMap::new();
         let mut total = 0;

@@ -6,5 +6,5 @@ mod layout;
 mod names;
 
 pub use elf::Elf;
-pub use layout::Layout;
+pub use layout::{Function, Layout};
 pub use names::Frame;

@@ -29,8 +29,11 @@ pub struct Frame {
 pub struct Names {
     /// By address, without overlap.
     symbols: Vec<Symbol>,
+    /// Their starts again, packed tightly for searching.
+    starts: Vec<u64>,
     sections: Vec<(&'static str, CompressedData<'static>)>,
     endian: RunTimeEndian,
+    pub has_debug_information: bool,
     /// Parsed at first use: `convert` never needs it.
     debug: OnceCell<Option<addr2line::Context<Reader>>>,
 }
@@ -39,13 +42,19 @@ impl Names {
     pub fn new(file: &object::File<'static>) -> Self {
         // The debug sections of an object file mean nothing until they are relocated.
         let is_linked = file.kind() != ObjectKind::Relocatable;
-        let sections = file
+        let sections: Vec<_> = file
             .sections()
             .filter(|_| is_linked)
-            .filter_map(|section| Some((section.name().ok()?, section.compressed_data().ok()?)));
+            .filter_map(|section| Some((section.name().ok()?, section.compressed_data().ok()?)))
+            .collect();
+        let symbols = symbols(file);
         Self {
-            symbols: symbols(file),
-            sections: sections.collect(),
+            starts: symbols.iter().map(|symbol| symbol.start).collect(),
+            symbols,
+            has_debug_information: sections
+                .iter()
+                .any(|(name, _)| *name == SectionId::DebugInfo.name()),
+            sections,
             endian: match file.is_little_endian() {
                 true => RunTimeEndian::Little,
                 false => RunTimeEndian::Big,
@@ -76,13 +85,16 @@ impl Names {
         frames
     }
 
+    /// The number of the symbol that covers a link address.
+    pub fn symbol_at(&self, address: u64) -> Option<usize> {
+        let after = self.starts.partition_point(|&start| start <= address);
+        after
+            .checked_sub(1)
+            .filter(|&at| address < self.symbols[at].end)
+    }
+
     fn function(&self, address: u64) -> Option<String> {
-        let after = self
-            .symbols
-            .partition_point(|symbol| symbol.start <= address);
-        let symbol = self.symbols[..after]
-            .last()
-            .filter(|symbol| address < symbol.end)?;
+        let symbol = &self.symbols[self.symbol_at(address)?];
         let first_time = || demangle(String::from_utf8_lossy(symbol.name));
         Some(symbol.demangled.get_or_init(first_time).clone())
     }

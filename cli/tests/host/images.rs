@@ -245,3 +245,26 @@ fn samples_outside_every_image_are_counted() {
         .says(&["1 sample (100.0%) fell outside", "0x1234"]);
     assert_eq!(folded, "kernel;[unknown] 1\n");
 }
+
+#[test]
+fn module_that_lies_between_named_samples_is_still_missed() {
+    let mut log = Log::of(&kernel());
+    log.map(&Map::new(0, log.at(1) - 8, 32, "patch"));
+    (0..3).for_each(|function| log.sample(&[function]));
+    let folded = Folder::new()
+        .fold(log.end(), "")
+        .says(&["1 sample (33.3%) fell in `patch`"]);
+    assert!(folded.contains(";[patch] 1000\n"), "{folded}");
+}
+
+#[test]
+fn one_stray_sample_at_either_end_is_found() {
+    for stray in [0x1234, u64::MAX - 8] {
+        let mut log = Log::of(&kernel());
+        log.sample(&[0]);
+        log.sample_with(&[0], |sample| sample.pc = stray);
+        log.sample(&[1]);
+        let expected = ["1 sample (33.3%) fell outside", &format!("{stray:#x}")];
+        Folder::new().fold(log.end(), "").says(&expected);
+    }
+}

@@ -62,6 +62,17 @@ fn frames_too_narrow_to_draw_still_count_towards_their_caller() {
 }
 
 #[test]
+fn samples_in_one_function_are_told_apart_by_what_is_inlined_there() {
+    let kernel = kernel();
+    let mut log = Log::of(&kernel);
+    for offset in [0, INLINED.start, INLINED.end] {
+        log.raw(Sample::new(kernel.text + offset));
+    }
+    let folded = Folder::new().fold(log.end(), "").ok();
+    assert_eq!(folded, "kernel;kmain 2\nkernel;kmain;spin 1\n");
+}
+
+#[test]
 fn inlined_calls_are_frames_and_a_return_address_belongs_to_its_call() {
     let (kernel, folder) = (kernel(), Folder::new());
     let mut log = Log::of(&kernel);

@@ -147,6 +147,17 @@ impl Decoder {
         skipped
     }
 
+    /// Whether a line has samples and nothing else. Finding out is far cheaper than decoding it.
+    #[must_use]
+    pub fn has_only_samples(records: &[u8]) -> bool {
+        let mut line = Reader(records);
+        let mut kinds = core::iter::from_fn(|| {
+            let kind = line.byte().filter(|&kind| kind != kind::PADDING)?;
+            line.counted().map(|_| kind)
+        });
+        kinds.next() == Some(kind::SAMPLE) && kinds.all(|kind| kind == kind::SAMPLE)
+    }
+
     fn record<'a, 'b: 'a>(&'a mut self, kind: u8, body: &mut Reader<'b>) -> Option<Outcome<'a>> {
         Some(Outcome::Record(match kind {
             kind::SAMPLE => return self.sample(body),

@@ -1,0 +1,74 @@
+//! From addresses to sites, with each looked up in its ELF file only once.
+
+use rustc_hash::FxHashMap;
+
+use super::{Kind, NameId, Names, Place, SiteId};
+use crate::symbols::{Function, Layout};
+
+pub struct Sites<'a, 'n> {
+    resolver: Resolver<'a, 'n>,
+    /// Apart from the far more numerous sampled places, so that it stays in the CPU's cache.
+    callers: FxHashMap<Place, SiteId>,
+    sampled: FxHashMap<Place, SiteId>,
+    /// Functions that are one site from end to end, as no inlined code is shown in them.
+    plain: FxHashMap<Function, SiteId>,
+}
+
+impl<'a, 'n> Sites<'a, 'n> {
+    pub fn new(layout: &'a Layout, names: &'n mut Names, inlined: bool) -> Self {
+        Self {
+            resolver: Resolver {
+                layout,
+                names,
+                inlined,
+            },
+            callers: FxHashMap::default(),
+            sampled: FxHashMap::default(),
+            plain: FxHashMap::default(),
+        }
+    }
+
+    pub fn of_call(&mut self, place: Place) -> SiteId {
+        match self.callers.get(&place) {
+            Some(&site) => site,
+            None => *(self.callers.entry(place)).or_insert(self.resolver.site(place)),
+        }
+    }
+
+    pub fn of_sample(&mut self, place @ (space, address): Place) -> SiteId {
+        let resolver = &mut self.resolver;
+        let function = (resolver.layout.function(space, address))
+            .filter(|function| !(resolver.inlined && function.has_debug_information));
+        let first_time = || resolver.site(place);
+        match function {
+            Some(function) => *self.plain.entry(function).or_insert_with(first_time),
+            None => *self.sampled.entry(place).or_insert_with(first_time),
+        }
+    }
+
+    /// The function that holds the code at a place.
+    pub fn function(&mut self, place: Place) -> NameId {
+        let site = self.of_call(place);
+        self.resolver.names.function(site)
+    }
+}
+
+struct Resolver<'a, 'n> {
+    layout: &'a Layout,
+    names: &'n mut Names,
+    inlined: bool,
+}
+
+impl Resolver<'_, '_> {
+    #[cold]
+    fn site(&mut self, (space, address): Place) -> SiteId {
+        let kind = match self.layout.find(space, address) {
+            Some(region) if !region.is_kernel => Kind::User,
+            _ => Kind::Kernel,
+        };
+        let frames = self.layout.frames(space, address).into_iter();
+        let depth = if self.inlined { usize::MAX } else { 1 };
+        self.names
+            .add_site(frames.take(depth).map(|frame| frame.function), kind)
+    }
+}
