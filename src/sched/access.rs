@@ -22,15 +22,21 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
         handle: Handle,
         body: impl FnOnce(&mut Core<'_, P>, Side, u8) -> Result<R, Error>,
     ) -> Result<R, Error> {
-        self.with_group_at(Time::AtOnce, handle, body)
+        self.with_event(
+            Time::AtOnce,
+            handle,
+            #[inline(always)]
+            |core, side, leader, _| body(core, side, leader),
+        )
     }
 
+    /// The same, and gives `body` the slot of the very event too.
     #[inline(always)]
-    pub(super) fn with_group_at<R>(
+    pub(super) fn with_event<R>(
         &self,
         time: Time,
         handle: Handle,
-        body: impl FnOnce(&mut Core<'_, P>, Side, u8) -> Result<R, Error>,
+        body: impl FnOnce(&mut Core<'_, P>, Side, u8, u8) -> Result<R, Error>,
     ) -> Result<R, Error> {
         self.cpu.call(
             #[inline(always)]
@@ -45,7 +51,7 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
                             Some(leader) if leader.id == handle.id => handle.place().slot,
                             _ => find_moved(slots, handle, core.cx.cpu())?,
                         };
-                        body(core, side, slot)
+                        body(core, side, slot, handle.slot_after(slot))
                     },
                 )
             },
@@ -74,7 +80,11 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
         let side = match self.task {
             None => Side::Cpu,
             Some(task) if state.is_hosting(task) => Side::Task,
-            Some(task) => return self.cpu.within_task(state, task, body),
+            Some(task) => {
+                // Handing its result on as it is would send the others' through memory too.
+                let value = self.cpu.within_task(state, task, body)?;
+                return Ok(value);
+            }
         };
         match time {
             Time::AtOnce => body(&mut state.core(self.cpu.context_now()), side),

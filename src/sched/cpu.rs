@@ -37,8 +37,8 @@ pub struct Cpu<H, P, const N: usize = 16, S = &'static mut Slots> {
 /// Where a CPU is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Life {
-    Offline,
     Online,
+    Offline,
     Suspended,
 }
 

@@ -124,11 +124,11 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
     /// # Errors
     /// Those of [any method](Self#errors).
     pub fn count(&self, handle: Handle) -> Result<u64, Error> {
-        self.with_group_at(
+        self.with_event(
             Time::IfAsked,
             handle,
             #[inline(always)]
-            move |core, side, slot| core.count(side, handle.slot_after(slot)),
+            |core, side, _, slot| core.count(side, slot),
         )
     }
 
@@ -137,11 +137,11 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
     /// # Errors
     /// [`Error::Invalid`] if `counts` is too short.
     pub fn counts(&self, handle: Handle, counts: &mut [u64]) -> Result<(), Error> {
-        self.with_group_at(
+        self.with_event(
             Time::IfAsked,
             handle,
             #[inline(always)]
-            |core, side, slot| core.counts(side, slot, counts),
+            move |core, side, leader, _| core.counts(side, leader, counts),
         )
     }
 
@@ -244,10 +244,11 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events<'_,
 /// An event's count as of now, in its own unit.
 #[inline(always)]
 fn fresh_count(pmus: &mut impl PmuSet, event: &mut Event, cx: &mut Context<'_>) -> u64 {
+    let is_time = event.flags.contains(Flags::IN_TICKS);
     if event.is_running() {
         pmus.read(event, cx);
     }
-    if event.flags.contains(Flags::IN_TICKS) {
+    if is_time {
         cx.for_caller(event.count)
     } else {
         event.count

@@ -20,6 +20,7 @@ pub struct Socket<B> {
 }
 
 #[derive(Debug)]
+#[repr(u8)] // Testing a byte for zero takes an instruction less than testing a niche.
 enum Content<B> {
     Present(B),
     /// A withdrawn backend is kept to destroy its events.

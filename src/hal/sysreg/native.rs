@@ -23,18 +23,28 @@ impl NativeSysRegs {
     }
 }
 
-// None of these is `nomem`, so that the compiler keeps measured work between two of them.
+// They all stay in order. Only a counter's read is also a barrier to the compiler, which keeps
+// measured work between two of them; around the others it may hold values in registers.
 
 macro_rules! mrs {
-    ($name:literal $(, $n:ident)?) => {{
+    ($name:literal) => {
+        mrs!($name; nomem,)
+    };
+    ($name:literal $(, $n:ident)?; $($option:ident,)?) => {{
         let value: u64;
         // SAFETY: the read has no effect, and the maker of the bus has vouched for access.
         unsafe {
             asm!(concat!("mrs {}, ", $name), out(reg) value, $(const $n,)?
-                options(nostack, preserves_flags));
+                options($($option,)? nostack, preserves_flags));
         }
         value
     }};
+}
+
+macro_rules! read_counter {
+    ($name:literal $(, $n:ident)?) => {
+        mrs!($name $(, $n)?;)
+    };
 }
 
 macro_rules! msr {
@@ -42,7 +52,7 @@ macro_rules! msr {
         // SAFETY: the write acts on the PMU alone, of which the bus has charge.
         unsafe {
             asm!(concat!("msr ", $name, ", {}"), in(reg) $value,
-                options(nostack, preserves_flags))
+                options(nomem, nostack, preserves_flags))
         }
     };
 }
@@ -63,9 +73,9 @@ impl SysRegBus for NativeSysRegs {
             SysReg::OverflowClear => mrs!("pmovsclr_el0"),
             SysReg::Select => mrs!("pmselr_el0"),
             SysReg::SelectedType => mrs!("pmxevtyper_el0"),
-            SysReg::SelectedCount => mrs!("pmxevcntr_el0"),
+            SysReg::SelectedCount => read_counter!("pmxevcntr_el0"),
             SysReg::CycleFilter => mrs!("pmccfiltr_el0"),
-            SysReg::CycleCount => mrs!("pmccntr_el0"),
+            SysReg::CycleCount => read_counter!("pmccntr_el0"),
             SysReg::UserEnable => mrs!("pmuserenr_el0"),
         }
     }
@@ -93,7 +103,7 @@ impl SysRegBus for NativeSysRegs {
     #[inline(always)]
     fn isb(&mut self) {
         // SAFETY: a barrier changes no state.
-        unsafe { asm!("isb", options(nostack, preserves_flags)) }
+        unsafe { asm!("isb", options(nomem, nostack, preserves_flags)) }
     }
 
     fn counter_reader(&self, counter: u8) -> Option<&'static dyn ReadCounter> {
@@ -120,7 +130,7 @@ struct EventCounter<const N: u8>;
 
 impl<const N: u8> ReadCounter for EventCounter<N> {
     fn read(&self, _: u32) -> u64 {
-        mrs!("pmevcntr{}_el0", N)
+        read_counter!("pmevcntr{}_el0", N)
     }
 }
 
@@ -128,6 +138,6 @@ struct CycleCounter;
 
 impl ReadCounter for CycleCounter {
     fn read(&self, _: u32) -> u64 {
-        mrs!("pmccntr_el0")
+        read_counter!("pmccntr_el0")
     }
 }
