@@ -1,10 +1,10 @@
 //! A workload for the #GP hook, which emulators otherwise leave idle: their unknown MSRs read 0.
 
-use crate::apic;
+use crate::pmus::x86::Bus;
 use kpmu::Error;
-use kpmu::hal::x86::{Apic, Bus, Native};
+use kpmu::hal::x86::Bus as _;
 use kpmu_kernel::workload::{Argument, Workload};
-use kpmu_kernel::{Extension, Result, ensure};
+use kpmu_kernel::{Extension, Result, ensure, println};
 
 /// A processor either lacks this register or reserves its upper half.
 const IA32_PKRS: u32 = 0x6e1;
@@ -12,8 +12,8 @@ const IA32_PKRS: u32 = 0x6e1;
 pub const EXTENSION: Extension = Extension {
     workloads: &[Workload {
         name: "bad-msr",
-        argument: Argument::Required("N"),
-        help: "makes N MSR writes that fault, and recovers from each",
+        argument: Argument::Optional("N", 1),
+        help: "makes N MSR writes that fault, to show that the #GP hook catches them",
         run: write_bad_msr,
     }],
     ..Extension::NONE
@@ -21,14 +21,13 @@ pub const EXTENSION: Extension = Extension {
 
 #[unsafe(no_mangle)]
 fn write_bad_msr(writes: u64) -> Result {
-    // SAFETY: this is ring 0, `trap::FIXUPS` has the hook, and the one write cannot take effect.
-    let bus = unsafe { Native::new(Apic::Kernel(apic::unmask_pmu_nmi)).with_fault_hook() };
     for _ in 0..writes {
-        let result = bus.write_msr(IA32_PKRS, 1 << 32);
+        let result = Bus::NATIVE.write_msr(IA32_PKRS, 1 << 32);
         ensure!(
             result == Err(Error::Fault),
             "this emulator let a reserved MSR bit be written"
         );
     }
+    println!("faults caught by the #GP hook: {writes}");
     Ok(())
 }

@@ -214,6 +214,7 @@ fn second_recording_stands_alone() {
 #[test]
 fn nmis_strike_safely_inside_protection_faults() {
     let run = X86_64.run("record -g -F 50000 -e cpu-clock bad-msr 200000");
+    assert_contains(&run.console, "caught by the #GP hook: 200000");
     assert!(run.stacks().weight("protection_entry") > 20);
 }
 

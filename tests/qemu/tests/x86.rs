@@ -87,8 +87,9 @@ fn selftest_passes_on_the_model_and_names_the_pmu_when_it_is_broken() {
 
 #[test]
 fn native_bus_survives_a_real_fault() {
-    let run = X86_64.run("msr-fault; msr-fault; stat -x, -e page-faults faults 7");
-    assert_eq!(run.console.matches("the hook caught it").count(), 2);
+    let run = X86_64.run("bad-msr; bad-msr 3; stat -x, -e page-faults faults 7");
+    assert_contains(&run.console, "caught by the #GP hook: 1");
+    assert_contains(&run.console, "caught by the #GP hook: 3");
     assert_eq!(run.count("page-faults"), 7.0);
 }
 

@@ -5,7 +5,6 @@ use kpmu::Error;
 use kpmu::hal::x86::{self, Apic, Cpuid, Leaf, Native};
 use kpmu::model::x86::Model;
 use kpmu::pmu::ReadCounter;
-use kpmu_kernel::{ensure, println};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Bus {
@@ -15,7 +14,8 @@ pub enum Bus {
 
 impl Bus {
     pub const NATIVE: Self = Self::Native(
-        // SAFETY: only kpmu's backends get it, in ring 0, and `trap::FIXUPS` has the hook.
+        // SAFETY: this is ring 0, and `trap::FIXUPS` has the hook. Only kpmu's backends get it,
+        // and `bad-msr`, whose write cannot take effect.
         unsafe { Native::new(Apic::Kernel(apic::unmask_pmu_nmi)).with_fault_hook() },
     );
 }
@@ -50,16 +50,4 @@ impl x86::Bus for Bus {
         fn counter_reader() -> Option<&'static dyn ReadCounter>;
         fn is_model() -> bool;
     }
-}
-
-/// The `msr-fault` command. QEMU faults on no MSR that a backend touches, so nothing else would
-/// try the hook there.
-pub fn provoke_fault(words: &[&str]) -> kpmu_kernel::Result {
-    /// A CPU either lacks it or reserves its high half.
-    const PROTECTION_KEY_RIGHTS: u32 = 0x6e1;
-    ensure!(words.is_empty(), "usage: msr-fault");
-    let outcome = x86::Bus::write_msr(&Bus::NATIVE, PROTECTION_KEY_RIGHTS, 1 << 32);
-    ensure!(outcome == Err(Error::Fault), "the write did not fault");
-    println!("the write faulted, and the hook caught it");
-    Ok(())
 }

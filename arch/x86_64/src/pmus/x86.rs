@@ -31,20 +31,12 @@ pub const EXTENSION: Extension = Extension {
             install: make_way,
         },
     ],
-    commands: &[
-        Command {
-            name: "break",
-            usage: "counters|interrupt|nothing",
-            help: "breaks the x86 model, to show that selftest notices",
-            run: break_model,
-        },
-        Command {
-            name: "msr-fault",
-            usage: "",
-            help: "makes an MSR write fault, to show that the #GP hook catches it",
-            run: super::bus::provoke_fault,
-        },
-    ],
+    commands: &[Command {
+        name: "break",
+        usage: "counters|interrupt|nothing",
+        help: "breaks the x86 model, to show that selftest notices",
+        run: break_model,
+    }],
     tour: &[
         "model x86",
         "stat -e cycles,instructions,branches loop 100000",
