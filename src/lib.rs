@@ -96,8 +96,34 @@ pub use sched::{
     Cpu, Events, Handle, PmuSet, Profiler, Reader, Reading, Slots, Socket, Status, Task, measure,
 };
 
-/// Compiles the manual's examples.
+/// Compiles the manual's examples. With an item for each page, a failure names its file and line.
 #[cfg(doctest)]
-#[doc = include_str!("../docs/integrating.md")]
-#[doc = include_str!("../docs/writing-a-backend.md")]
-struct Manual;
+mod manual {
+    #[doc = include_str!("../docs/events.md")]
+    struct Events;
+    #[doc = include_str!("../docs/integrating.md")]
+    struct Integrating;
+    #[doc = include_str!("../docs/writing-a-backend.md")]
+    struct WritingABackend;
+    #[doc = include_str!("../docs/backends/armv8.md")]
+    struct Armv8;
+    #[doc = include_str!("../docs/backends/bts.md")]
+    struct Bts;
+    #[doc = include_str!("../docs/backends/cstate.md")]
+    struct CState;
+    #[doc = include_str!("../docs/backends/i915.md")]
+    struct I915;
+    #[doc = include_str!("../docs/backends/msr.md")]
+    struct Msr;
+    #[doc = include_str!("../docs/backends/rapl.md")]
+    struct Rapl;
+    #[doc = include_str!("../docs/backends/sbi.md")]
+    struct Sbi;
+    #[doc = include_str!("../docs/backends/soft.md")]
+    struct Soft;
+    #[doc = include_str!("../docs/backends/tile.md")]
+    struct Tile;
+    #[cfg(all(feature = "native-x86", target_arch = "x86_64"))]
+    #[doc = include_str!("../docs/backends/x86.md")]
+    struct X86;
+}
