@@ -1,0 +1,75 @@
+//! Event numbers, and which events exist.
+
+use kpmu::model::armv8::Config;
+use kpmu::{Attr, Error, Hardware, Kind};
+
+use crate::rig::{Arm, edited, raw};
+use crate::single_pmu::INSTRUCTIONS;
+
+#[test]
+fn generic_events_have_the_architectures_numbers() {
+    let arm = Arm::new(Config::V3_5);
+    let numbers = [0x08, 0x04, 0x03, 0x21, 0x10, 0x1d, 0x23, 0x24];
+    for (config, number) in (1..).zip(numbers) {
+        assert_eq!(arm.number_of(Attr::new(Kind::HARDWARE, config)), Ok(number));
+    }
+    assert_eq!(
+        arm.try_open(Attr::hardware(Hardware::RefCycles)),
+        Err(Error::NoSuchEvent)
+    );
+}
+
+#[test]
+fn branches_fall_back_on_writes_to_the_pc() {
+    let arm = Arm::new(Config::V3_0);
+    assert_eq!(arm.number_of(Attr::hardware(Hardware::Branches)), Ok(0x0c));
+}
+
+#[test]
+fn cache_events_exist_for_reads_alone() {
+    let arm = Arm::new(Config::V3_5);
+    let accesses = [0x04, 0x14, 0x36, 0x25, 0x26, 0x12];
+    let misses = [0x03, 0x01, 0x37, 0x05, 0x02, 0x10];
+    let number = |config| arm.number_of(Attr::new(Kind::CACHE, config));
+    for (cache, (access, miss)) in (0..).zip(accesses.into_iter().zip(misses)) {
+        assert_eq!(
+            (number(cache), number(cache | 1 << 16)),
+            (Ok(access), Ok(miss))
+        );
+        assert_eq!(number(cache | 1 << 8), Err(Error::NoSuchEvent));
+    }
+    assert_eq!(number(6), Err(Error::NoSuchEvent));
+}
+
+#[test]
+fn common_event_that_the_cpu_lacks_is_refused_and_not_listed() {
+    let common_events = [0x2_0001 | 1 << (32 + 5), 1 << 3 | 1 << (32 + 1)];
+    let arm = Arm::new(edited(Config::V3_5, |c| c.common_events = common_events));
+    for lacking in [INSTRUCTIONS, raw(0x08), raw(0x24), raw(0x4004), raw(0x4020)] {
+        assert_eq!(arm.try_open(lacking), Err(Error::NoSuchEvent));
+    }
+    for number in [0x00, 0x23, 0x4005, 0x4021, 0x40] {
+        assert_eq!(arm.number_of(raw(number)), Ok(number));
+    }
+    assert_eq!(
+        (arm.find("inst_retired"), arm.find("instructions")),
+        (None, None)
+    );
+    assert_eq!(
+        arm.find("STALL_FRONTEND").map(|event| event.config),
+        Some(0x23)
+    );
+}
+
+#[test]
+fn raw_numbers_have_ten_bits_before_the_first_revision() {
+    let (old, new) = (Arm::new(Config::V3_0), Arm::new(Config::V3_5));
+    assert_eq!(old.number_of(raw(0x3ff)), Ok(0x3ff));
+    assert_eq!(old.try_open(raw(0x400)), Err(Error::InvalidConfig));
+    assert_eq!(new.number_of(raw(0xffff)), Ok(0xffff));
+    assert_eq!(new.try_open(raw(0x1_0008)), Err(Error::InvalidConfig));
+    assert!(matches!(
+        new.try_open(raw(0x1e)),
+        Err(Error::Unsupported(_))
+    ));
+}

@@ -1,0 +1,79 @@
+//! Event numbers, and which events exist.
+
+use kpmu::{Attr, Error, Exclude, Hardware, Kind, Mode};
+
+use crate::rig::{DTLB_LOAD_MISSES, Hart, TIMER_CALLS, raw};
+
+#[test]
+fn events_have_the_sbis_numbers() {
+    let hart = Hart::with(|c| c.events = &[3, 10, 0x1_0000, 0x1_0013, 0x1_0035]);
+    let cache = |config| Attr::new(Kind::CACHE, config);
+    for (attr, number) in [
+        (Attr::hardware(Hardware::CacheReferences), 3),
+        (Attr::hardware(Hardware::RefCycles), 10),
+        (cache(0), 0x1_0000),
+        (cache(0x1_0102), 0x1_0013),
+        (cache(0x1_0206), 0x1_0035),
+    ] {
+        let event = hart.open(attr);
+        hart.model.occur(number, Mode::Kernel, 7);
+        assert_eq!(hart.count(event), 7, "{attr:?}");
+    }
+    for attr in [
+        cache(7),
+        cache(0x300),
+        cache(0x2_0000),
+        cache(1 << 24),
+        Attr::new(Kind::HARDWARE, 10),
+    ] {
+        assert_eq!(hart.try_open(attr), Err(Error::NoSuchEvent));
+    }
+}
+
+#[test]
+fn only_events_that_exist_are_listed() {
+    let hart = Hart::new();
+    assert!(hart.find("cycles").is_some() && hart.find("branches").is_none());
+    let timer = hart.find("fw_set_timer").unwrap();
+    assert_eq!(
+        (timer.kind, timer.config),
+        (TIMER_CALLS.kind, TIMER_CALLS.config)
+    );
+}
+
+#[test]
+fn full_counters_are_not_mistaken_for_a_missing_event() {
+    let hart = Hart::with(|c| (c.counters, c.raw_events) = (1, &[0x42]));
+    let first = hart.open(DTLB_LOAD_MISSES);
+    assert_eq!(
+        hart.try_open(Attr::hardware(Hardware::Branches)),
+        Err(Error::NoSuchEvent)
+    );
+    let waiting = hart.open(raw(0x42));
+    hart.close(first);
+    hart.model.occur_raw(0x42, Mode::User, 5);
+    assert_eq!(hart.count(waiting), 5);
+}
+
+#[test]
+fn raw_selectors_have_48_bits_until_the_third_version() {
+    const WIDE: u64 = 1 << 55;
+    let old = Hart::with(|c| c.raw_events = &[WIDE]);
+    assert_eq!(old.try_open(raw(WIDE)), Err(Error::InvalidConfig));
+    assert_eq!(old.try_open(raw(0x42)), Err(Error::NoSuchEvent));
+
+    let new = Hart::with(|c| (c.version, c.raw_events) = (3, &[WIDE]));
+    let event = new.open(raw(WIDE));
+    new.model.occur_raw(WIDE, Mode::Kernel, 3);
+    assert_eq!(new.count(event), 3);
+    assert_eq!(new.try_open(raw(1 << 56)), Err(Error::InvalidConfig));
+}
+
+#[test]
+fn firmware_events_neither_sample_nor_filter() {
+    let hart = Hart::new();
+    for attr in [TIMER_CALLS.period(10), TIMER_CALLS.excluding(Exclude::USER)] {
+        assert!(matches!(hart.try_open(attr), Err(Error::Unsupported(_))));
+    }
+    assert_eq!(hart.try_open(raw(1 << 63 | 300)), Err(Error::NoSuchEvent));
+}
