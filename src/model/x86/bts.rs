@@ -46,23 +46,23 @@ struct Memory {
 
 impl Memory {
     fn word(self, address: u64) -> Option<&'static AtomicU64> {
-        let in_store = self.store.and_then(|store| {
+        let in_ring = (self.ring).and_then(|ring| ring.word_at_address(address));
+        in_ring.filter(|_| address % 8 == 0).or_else(|| {
+            let store = self.store?;
             let mut words = store.branch_fields.iter().chain(&store.spare_record);
             words.find(|word| word.as_ptr().addr() as u64 == address)
-        });
-        in_store.or_else(|| {
-            self.ring?
-                .word_at_address(address)
-                .filter(|_| address % 8 == 0)
         })
     }
 
-    fn words<const N: usize>(self, address: u64) -> Option<[&'static AtomicU64; N]> {
-        let mut words = [self.word(address)?; N];
-        for (word, offset) in words.iter_mut().zip((0..).step_by(8)) {
-            *word = self.word(address.checked_add(offset)?)?;
-        }
-        Some(words)
+    /// The branch fields of the debug store at `address`.
+    fn fields(self, address: u64) -> Option<&'static [AtomicU64; 4]> {
+        let store = self.store.filter(|store| store.address() == address)?;
+        Some(&store.branch_fields)
+    }
+
+    fn record(self, address: u64) -> Option<[&'static AtomicU64; 3]> {
+        let word = |offset| self.word(address.checked_add(offset)?);
+        Some([word(0)?, word(8)?, word(16)?])
     }
 }
 
@@ -73,7 +73,7 @@ impl BranchTrace {
 
     fn store(&self, cpu: &Model, branch: &Branch) -> Option<()> {
         let memory = self.memory()?;
-        let [base, index, maximum, threshold] = memory.words(self.ds_area.load(Relaxed))?;
+        let [base, index, maximum, threshold] = memory.fields(self.ds_area.load(Relaxed))?;
         let mut at = index.load(Relaxed);
         if at.saturating_add(RECORD_BYTES) > maximum.load(Relaxed) {
             if self.debugctl.load(Relaxed) & BTINT != 0 {
@@ -81,7 +81,7 @@ impl BranchTrace {
             }
             at = base.load(Relaxed);
         }
-        let record: [_; 3] = memory.words(at)?;
+        let record = memory.record(at)?;
         for (word, value) in record.into_iter().zip([branch.from, branch.to, 0]) {
             word.store(value, Relaxed);
         }
@@ -159,7 +159,7 @@ impl Device for BranchTrace {
     }
 
     fn holds_pmi(&self) -> bool {
-        let fields = || self.memory()?.words(self.ds_area.load(Relaxed));
+        let fields = || self.memory()?.fields(self.ds_area.load(Relaxed));
         self.is_watching()
             && fields().is_some_and(|[_, index, _, threshold]| {
                 index.load(Relaxed) >= threshold.load(Relaxed)
