@@ -58,6 +58,10 @@ impl<'a, H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Events
             let direct = core.pmus.direct(event).filter(|_| !event.is_sampling());
             let direct = direct.ok_or(Error::Unsupported("the event cannot be read directly"))?;
             core.pmus.read(event, &mut core.cx);
+            // A read that faults stops the event.
+            if !event.is_running() {
+                return Err(Error::Stale);
+            }
             let mut expected = occupant.load(Relaxed);
             if expected >> 32 == 0 {
                 let mark = &mut core.cx.local.reader_mark;
