@@ -75,6 +75,16 @@ impl<B: Bus> Counters<B> {
         Ok(())
     }
 
+    /// Clears the controls that the shadows know to be set, whatever a read of them would say.
+    #[cold]
+    pub(super) fn release(&mut self) {
+        if self.is_reset {
+            for counter in self.usable.iter() {
+                _ = self.program(counter, 0);
+            }
+        }
+    }
+
     fn clear_bits(&self, msr: u32, bits: u64) -> Result<u64, Error> {
         let old = self.bus.read_msr(msr)?;
         // Each has reserved bits, so this is no reading, and to write it back would fault.

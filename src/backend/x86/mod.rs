@@ -280,9 +280,13 @@ impl<B: Bus> Pmu for X86<B> {
         Some(Duration::from_nanos(nanos as u64))
     }
 
-    fn transition(&mut self, _: Transition, _: &mut Context<'_>) {
-        // Going down too: whoever probes next would take a select that is left enabled for
-        // firmware's. After a fault here, the next start tries again.
+    fn transition(&mut self, transition: Transition, _: &mut Context<'_>) {
+        // Whoever probes next would take a control that is left enabled for firmware's. A backend
+        // that is being withdrawn gets no later chance, so it clears them in two ways.
+        if transition == Transition::Offline {
+            self.counters.release();
+        }
+        // After a fault here, the next start tries again.
         _ = self.counters.reset();
         self.offcore.forget();
         self.pmi = Pmi::new(&self.chip);
