@@ -1,31 +1,32 @@
 //! The hardware to sweep: a model, its backend, and an event to count on it.
 
-use std::ops::ControlFlow;
-
 use kpmu::backend::armv8::Armv8;
 use kpmu::backend::bts::{Bts, PageTables, Tracers};
 use kpmu::backend::clock::Clock;
 use kpmu::backend::cstate::CState;
-use kpmu::backend::i915::{Family, Gpu, I915, Platform};
+use kpmu::backend::i915::{Family, I915};
 use kpmu::backend::msr::Msr;
 use kpmu::backend::rapl::Rapl;
 use kpmu::backend::readers::{Readers, Seat, Topology};
 use kpmu::backend::sbi::Sbi;
 use kpmu::backend::tile::{Level, Reservation, Tile, Variant};
 use kpmu::backend::x86::X86;
-use kpmu::hal::gpu::{Engine, NoDriver};
-use kpmu::hal::x86::{Bus as _, DebugStore};
-use kpmu::model::i915::{Activity, Chip, Power};
-use kpmu::model::x86::{Branch, LVTPC, Leaves, Work};
+use kpmu::hal::x86::Bus as _;
+use kpmu::model::i915::{Chip, Power};
+use kpmu::model::x86::{LVTPC, Leaves, Work};
 use kpmu::model::{self, ManualHost, Recorder, Tape};
 use kpmu::record::{Page, TraceRing};
-use kpmu::{Error, Mode, Slots, Socket};
+use kpmu::{Error, Mode, Pmu, Slots, Socket};
+
+use crate::graphics::{Driver, GpuBus, Graphics};
+use crate::tapped::Tapped;
+use crate::tracer::Tracer;
 
 /// How long an occurrence takes, on every board.
 pub const NANOS_EACH: u64 = 128_000;
 
 type Bus<M> = Recorder<'static, &'static M>;
-type X86Bus = Bus<model::x86::Model>;
+type X86Bus = Tapped<Bus<model::x86::Model>>;
 
 /// One set for all boards, so that the core is compiled once.
 pub type Pmus = (
@@ -36,9 +37,9 @@ pub type Pmus = (
     Socket<Rapl<X86Bus>>,
     Socket<Msr<X86Bus>>,
     Socket<Tile<'static, Bus<model::tile::Model>>>,
-    Socket<I915<'static, Bus<model::i915::Model>>>,
-    Socket<Armv8<Bus<model::armv8::Model>>>,
-    Socket<Sbi<Bus<model::sbi::Model>>>,
+    Socket<I915<'static, GpuBus, Driver>>,
+    Socket<Armv8<Tapped<Bus<model::armv8::Model>>>>,
+    Socket<Sbi<Tapped<Bus<model::sbi::Model>>>>,
 );
 
 pub type Cpu = kpmu::Cpu<&'static ManualHost, Pmus, 32, Box<Slots>>;
@@ -64,7 +65,11 @@ pub fn leak<T>(value: T) -> &'static T {
 
 pub type Maker = fn(&'static Tape<'static>) -> Board;
 
-type Plug = Box<dyn Fn(&Cpu) -> Result<(), Error>>;
+/// Probes the backend and plugs it in, or with a reason, withdraws it.
+type Plug = Box<dyn Fn(&Cpu, Presence) -> Result<(), Error>>;
+
+/// An error is the reason why a socket is to be empty.
+pub type Presence = Result<(), Error>;
 
 pub struct Board {
     /// The event to count.
@@ -73,7 +78,6 @@ pub struct Board {
     pub bystander: Option<&'static str>,
     /// What an occurrence adds to the count, where that is exact.
     pub weight: Option<u64>,
-    /// Probes the backend and plugs it in.
     pub plug: Plug,
     pub occur: Box<dyn Fn(u64)>,
     pub take_interrupt: Box<dyn Fn() -> bool>,
@@ -84,13 +88,17 @@ pub struct Board {
     pub is_abused: Box<dyn Fn() -> bool>,
     /// Whether the backend can tell that an access to this register has failed.
     pub shows_faults: fn(u64) -> bool,
-    pub trace: Option<&'static TraceRing>,
+    /// Whether a second CPU reaches the same counter, and adopts its events.
+    pub is_shared: bool,
+    pub has_direct_reads: bool,
+    pub tracer: Option<&'static Tracer>,
+    pub graphics: Option<&'static Graphics>,
 }
 
 impl Board {
     fn new(
         event: &'static str,
-        plug: impl Fn(&Cpu) -> Result<(), Error> + 'static,
+        plug: impl Fn(&Cpu, Presence) -> Result<(), Error> + 'static,
         occur: impl Fn(u64) + 'static,
     ) -> Self {
         Self {
@@ -104,47 +112,54 @@ impl Board {
             is_at_rest: Box::new(|| true),
             is_abused: Box::new(|| false),
             shows_faults: |_| false,
-            trace: None,
+            is_shared: false,
+            has_direct_reads: false,
+            tracer: None,
+            graphics: None,
         }
     }
+}
 
-    /// Takes the branches out of the trace ring, and says whether a gap was reported.
-    pub fn drain_trace(&self) -> (u64, bool) {
-        let (mut branches, mut has_gap) = (0, false);
-        if let Some(ring) = self.trace {
-            let drained = ring.read(|run, rest| {
-                (branches, has_gap) = (branches + rest.count() as u64, has_gap | run.is_truncated);
-                ControlFlow::Continue(())
-            });
-            drained.unwrap();
-        }
-        (branches, has_gap)
+/// Fills a socket with what `probe` finds, or empties it.
+fn plug<B: Pmu>(
+    cpu: &Cpu,
+    presence: Presence,
+    socket: fn(&mut Pmus) -> &mut Socket<B>,
+    probe: impl FnOnce() -> Result<B, Error>,
+) -> Result<(), Error> {
+    match presence {
+        Ok(()) => cpu.plug(socket, Ok(probe()?)),
+        Err(why) => cpu.plug(socket, Err(why)),
     }
+}
+
+fn x86_chip(leaves: Leaves) -> &'static model::x86::Model {
+    let chip = leak(model::x86::Model::new(&leaves));
+    chip.allow_direct_reads();
+    chip
 }
 
 /// A board whose backends `plug` puts in, and on which `occur` makes the event happen.
 fn x86(
-    leaves: Leaves,
+    chip: &'static model::x86::Model,
     tape: &'static Tape<'static>,
     event: &'static str,
-    plug: impl Fn(&Cpu, X86Bus) -> Result<(), Error> + 'static,
+    plug: impl Fn(&Cpu, Presence, X86Bus) -> Result<(), Error> + 'static,
     occur: impl Fn(&model::x86::Model, u64) + 'static,
-) -> (Board, &'static model::x86::Model) {
+) -> Board {
     const TSC: u64 = 0x10;
-    let chip = leak(model::x86::Model::new(&leaves));
-    let plug = move |cpu: &Cpu| plug(cpu, Recorder::new(chip, tape));
-    let board = Board {
+    let plug = move |cpu: &Cpu, presence| plug(cpu, presence, Tapped(Recorder::new(chip, tape)));
+    Board {
         take_interrupt: Box::new(|| chip.take_pmi()),
         is_at_rest: Box::new(|| !chip.is_watching()),
-        is_abused: Box::new(|| chip.faults() + chip.stray_stores() != 0),
+        is_abused: Box::new(|| chip.faults() != 0),
         shows_faults: |register| register != TSC && register != LVTPC,
         ..Board::new(event, plug, move |times| occur(chip, times))
-    };
-    (board, chip)
+    }
 }
 
-fn plug_counters(cpu: &Cpu, bus: X86Bus) -> Result<(), Error> {
-    cpu.plug(|pmus| &mut pmus.2, Ok(X86::probe(bus)?))
+fn plug_counters(cpu: &Cpu, presence: Presence, bus: X86Bus) -> Result<(), Error> {
+    plug(cpu, presence, |pmus| &mut pmus.2, || X86::probe(bus))
 }
 
 fn retire(chip: &model::x86::Model, times: u64) {
@@ -152,7 +167,16 @@ fn retire(chip: &model::x86::Model, times: u64) {
 }
 
 fn x86_counters(leaves: Leaves, tape: &'static Tape<'static>) -> Board {
-    x86(leaves, tape, "instructions", plug_counters, retire).0
+    Board {
+        has_direct_reads: true,
+        ..x86(
+            x86_chip(leaves),
+            tape,
+            "instructions",
+            plug_counters,
+            retire,
+        )
+    }
 }
 
 fn intel(version: u32, model: u8, fixed: u32) -> Leaves {
@@ -181,85 +205,122 @@ pub fn amd_perfmon_v2(tape: &'static Tape<'static>) -> Board {
     x86_counters(extended.with(0x8000_0022, 0, [1, 6, 0, 0]), tape)
 }
 
+fn haswell() -> &'static model::x86::Model {
+    x86_chip(Leaves::haswell_ult())
+}
+
+thread_local! {
+    static CHUNKS: &'static [&'static [Page]] = leak([&leak(Page::array::<4>())[..]]);
+}
+
+fn streaming() -> TraceRing {
+    TraceRing::streaming(CHUNKS.with(|it| *it)).with_watermark(4096)
+}
+
 /// A Haswell on which every instruction is a taken branch.
-fn tracing(tape: &'static Tape<'static>, event: &'static str, has_counters: bool) -> Board {
+fn tracing(ring: TraceRing, tape: &'static Tape<'static>) -> Board {
     const DEBUGCTL: u32 = 0x1d9;
-    thread_local! {
-        static CHUNKS: &'static [&'static [Page]] = leak([&leak(Page::array::<4>())[..]]);
-    }
-    let ring = leak(TraceRing::streaming(CHUNKS.with(|it| *it)).with_watermark(4096));
-    let (tracers, store) = (leak(Tracers::new()), leak(DebugStore::new()));
-    let plug = move |cpu: &Cpu, bus| {
-        let mut bts = Bts::probe(bus, tracers, store, PageTables::Shared)?;
-        bts.attach(ring)?;
-        cpu.plug(|pmus| &mut pmus.1, Ok(bts))?;
-        if has_counters {
-            plug_counters(cpu, bus)
-        } else {
-            Ok(())
-        }
+    let chip = haswell();
+    let (tracers, tracer) = (leak(Tracers::new()), leak(Tracer::new(chip, ring)));
+    let plug = move |cpu: &Cpu, presence, bus| {
+        let probe = || Bts::probe(bus, tracers, tracer.store, PageTables::Shared);
+        plug(cpu, presence, |pmus| &mut pmus.1, probe)?;
+        // Only now has a backend that was withdrawn let go of the ring.
+        cpu.with_pmus(|pmus, _, _| {
+            pmus.1
+                .get_mut()
+                .map_or(Ok(()), |bts| bts.attach(tracer.ring))
+        })?
     };
     let occur = move |chip: &model::x86::Model, times| {
-        (0..times).for_each(|_| chip.branch(Branch::new(0x1000, 0x2000, Mode::Kernel)));
+        (0..times).for_each(|_| tracer.branch());
         retire(chip, times);
     };
-    let (board, chip) = x86(Leaves::haswell_ult(), tape, event, plug, occur);
-    chip.map_debug_store(store).unwrap();
-    chip.map_trace_ring(Some(ring));
     Board {
         is_at_rest: Box::new(|| !chip.is_watching() && tracers.reserve_lbr().is_ok()),
         lose_power: Box::new(|| chip.write_msr(DEBUGCTL, 0).unwrap()),
-        trace: Some(ring),
-        ..board
+        tracer: Some(tracer),
+        ..x86(chip, tape, "intel_bts//", plug, occur)
     }
 }
 
 pub fn bts(tape: &'static Tape<'static>) -> Board {
-    tracing(tape, "intel_bts//", false)
+    tracing(streaming(), tape)
+}
+
+pub fn bts_snapshot(tape: &'static Tape<'static>) -> Board {
+    tracing(TraceRing::snapshot(CHUNKS.with(|it| *it)), tape)
 }
 
 /// The two share one interrupt.
 pub fn intel_with_bts(tape: &'static Tape<'static>) -> Board {
+    let board = bts(tape);
+    let bus = Tapped(Recorder::new(board.tracer.unwrap().chip, tape));
+    let plug = move |cpu: &Cpu, presence| {
+        (board.plug)(cpu, presence)?;
+        plug_counters(cpu, presence, bus)
+    };
     Board {
-        bystander: Some("intel_bts//"),
-        ..tracing(tape, "instructions", true)
+        event: "instructions",
+        bystander: Some(board.event),
+        plug: Box::new(plug),
+        has_direct_reads: true,
+        ..board
     }
 }
 
-fn seat() -> Seat {
-    leak(Readers::<1>::new())
-        .seat(0, Topology::new(0, 0))
-        .unwrap()
+/// Seats CPUs 0 and 1 as the threads of one core.
+fn siblings() -> impl Fn(&Cpu) -> Seat {
+    let readers = leak(Readers::<2>::new());
+    |cpu| readers.seat(cpu.id(), Topology::new(0, 0)).unwrap()
 }
 
 pub fn cstate(tape: &'static Tape<'static>) -> Board {
-    let plug = |cpu: &Cpu, bus| cpu.plug(|pmus| &mut pmus.3, Ok(CState::core(bus, seat())?));
-    let event = "cstate_core/c6-residency/";
-    x86(Leaves::haswell_ult(), tape, event, plug, |chip, times| {
-        chip.idle(times)
-    })
-    .0
+    let seat = siblings();
+    let plug = move |cpu: &Cpu, presence, bus| {
+        plug(
+            cpu,
+            presence,
+            |pmus| &mut pmus.3,
+            || CState::core(bus, seat(cpu)),
+        )
+    };
+    let idle = model::x86::Model::idle;
+    Board {
+        is_shared: true,
+        ..x86(haswell(), tape, "cstate_core/c6-residency/", plug, idle)
+    }
 }
 
 /// An idle second takes a joule.
 pub fn rapl(tape: &'static Tape<'static>) -> Board {
-    let plug = |cpu: &Cpu, bus| cpu.plug(|pmus| &mut pmus.4, Ok(Rapl::package(bus, seat())?));
+    let seat = siblings();
+    let plug = move |cpu: &Cpu, presence, bus| {
+        plug(
+            cpu,
+            presence,
+            |pmus| &mut pmus.4,
+            || Rapl::package(bus, seat(cpu)),
+        )
+    };
     let idle = |chip: &model::x86::Model, times| chip.idle(times * 1_000_000_000);
     Board {
         weight: Some(1 << 32),
-        ..x86(Leaves::haswell_ult(), tape, "power/energy-pkg/", plug, idle).0
+        is_shared: true,
+        ..x86(haswell(), tape, "power/energy-pkg/", plug, idle)
     }
 }
 
 pub fn msr(tape: &'static Tape<'static>) -> Board {
-    let plug = |cpu: &Cpu, bus| cpu.plug(|pmus| &mut pmus.5, Ok(Msr::probe(bus)?));
-    x86(Leaves::haswell_ult(), tape, "msr/aperf/", plug, retire).0
+    let plug =
+        |cpu: &Cpu, presence, bus| plug(cpu, presence, |pmus| &mut pmus.5, || Msr::probe(bus));
+    x86(haswell(), tape, "msr/aperf/", plug, retire)
 }
 
 fn tile(chip: model::tile::Model, variant: Variant, tape: &'static Tape<'static>) -> Board {
     let (chip, reservation) = (leak(chip), leak(Reservation::new()));
     let probe = move || Tile::new(Recorder::new(chip, tape), variant, Level::Pl1, reservation);
-    let plug = move |cpu: &Cpu| cpu.plug(|pmus| &mut pmus.6, Ok(probe()));
+    let plug = move |cpu: &Cpu, presence| plug(cpu, presence, |pmus| &mut pmus.6, || Ok(probe()));
     Board {
         take_interrupt: Box::new(|| {
             chip.is_interrupting(1)
@@ -288,15 +349,13 @@ fn i915(
     event: &'static str,
     tape: &'static Tape<'static>,
 ) -> Board {
-    let chip = leak(model::i915::Model::new(chip));
-    chip.set_power(power);
-    chip.set_activity(Engine::Rcs0, Activity::Running);
-    chip.set_frequencies(600, 1100);
-    let platform = Platform::new(family).with_clocks(20_000, model::i915::Model::CZ_CLOCK);
-    let gpu = leak(Gpu::new(Recorder::new(chip, tape), platform, NoDriver));
-    let plug = |cpu: &Cpu| cpu.plug(|pmus| &mut pmus.7, Ok(I915::probe(gpu)?));
+    let graphics = leak(Graphics::new(chip, family, power, tape));
+    let (chip, probe) = (graphics.chip, || I915::probe(&graphics.gpu));
+    let plug = move |cpu: &Cpu, presence| plug(cpu, presence, |pmus| &mut pmus.7, probe);
     Board {
         weight: None,
+        is_shared: true,
+        graphics: Some(graphics),
         is_abused: Box::new(|| chip.faults() != 0),
         ..Board::new(event, plug, |times| chip.advance(times * NANOS_EACH))
     }
@@ -342,8 +401,8 @@ pub fn i915_frequency(tape: &'static Tape<'static>) -> Board {
 fn arm(config: model::armv8::Config, event: &'static str, tape: &'static Tape<'static>) -> Board {
     const INSTRUCTIONS_AND_CYCLES: [u16; 2] = [0x08, 0x11];
     let chip = leak(model::armv8::Model::new(config));
-    let probe = move || Armv8::probe(Recorder::new(chip, tape));
-    let plug = move |cpu: &Cpu| cpu.plug(|pmus| &mut pmus.8, Ok(probe()?));
+    let probe = move || Armv8::probe(Tapped(Recorder::new(chip, tape)));
+    let plug = move |cpu: &Cpu, presence| plug(cpu, presence, |pmus| &mut pmus.8, probe);
     let occur = |times| {
         INSTRUCTIONS_AND_CYCLES
             .iter()
@@ -354,6 +413,7 @@ fn arm(config: model::armv8::Config, event: &'static str, tape: &'static Tape<'s
         lose_power: Box::new(|| chip.lose_power()),
         is_at_rest: Box::new(|| chip.running_counters() == 0),
         is_abused: Box::new(|| chip.first_fault().is_some()),
+        has_direct_reads: true,
         ..Board::new(event, plug, occur)
     }
 }
@@ -374,13 +434,14 @@ pub fn sbi(tape: &'static Tape<'static>) -> Board {
     let mut config = model::sbi::Config::VIRT;
     config.counters = 4;
     let hart = leak(model::sbi::Model::new(config));
-    let probe = move || Sbi::probe(Recorder::new(hart, tape));
-    let plug = move |cpu: &Cpu| cpu.plug(|pmus| &mut pmus.9, Ok(probe()?));
+    let probe = move || Sbi::probe(Tapped(Recorder::new(hart, tape)));
+    let plug = move |cpu: &Cpu, presence| plug(cpu, presence, |pmus| &mut pmus.9, probe);
     Board {
         take_interrupt: Box::new(|| hart.is_interrupting()),
         lose_power: Box::new(|| hart.lose_power()),
         is_at_rest: Box::new(|| hart.counters_in_use() == 0),
         is_abused: Box::new(|| hart.first_fault().is_some()),
+        has_direct_reads: true,
         weight: Some(WEIGHT),
         // A call to the firmware can fail, and an access to a CSR cannot.
         shows_faults: |register| register >> 32 != 0,

@@ -1,63 +1,51 @@
 //! A kernel that takes the steps of the script, and keeps its own account of what must come out.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use kpmu::model::{ManualHost, Tape};
-use kpmu::pmu::{Capabilities, Catalog, Description};
+use kpmu::pmu::{Capabilities, Catalog, Context, Description};
 use kpmu::record::Record;
 use kpmu::{
-    Attr, Claim, Error, Events, Frame, Handle, Kind, Options, Privilege, Reading, Sampling, Slots,
-    Software, Status, Task, Word, text,
+    Attr, Claim, Error, Events, Frame, Kind, Options, Privilege, Reader, Sampling, Slots, Software,
+    Status, Task, Word, text,
 };
 
 use crate::boards::{Board, Cpu, Maker, NANOS_EACH, Pmus, empty_sockets, leak};
+use crate::books::{Account, Glimpse, Output};
+use crate::graphics::Graphics;
 use crate::script::{Role, Step, Who};
+use crate::tracer::Tracer;
 
 pub const PERIOD: u64 = 160;
 /// Interrupts are served after this many occurrences.
 const SKID: u64 = 16;
 /// So many at once overflow a sampler that is warm, and never twice.
 pub const BURST: u64 = PERIOD - 2 * SKID;
+const WARM: u64 = 3 * SKID;
+/// The occurrences that a write puts in a count, or before the next sample.
+const WRITTEN: u64 = 2 * SKID;
 
+const WITHDRAWN: Error = Error::NoDevice("the kernel has withdrawn it");
 const FRAME: Frame = Frame::kernel(0x1000);
 const TRACE: Kind = Kind::named("intel_bts");
 
 thread_local! {
-    pub static TAPE: &'static Tape<'static> = leak(Tape::new());
-    static WORDS: &'static [Word] = leak(Word::array::<1024>());
+    static TAPE: &'static Tape<'static> = leak(Tape::new());
+    static WORDS: [&'static [Word]; 2] = [(); 2].map(|()| &leak(Word::array::<1024>())[..]);
 }
 
-/// An event, and what it should have seen.
-#[derive(Clone, Copy, Debug)]
-pub struct Account {
-    pub role: Role,
-    handle: Handle,
-    pub is_trace: bool,
-    is_enabled: bool,
-    /// The occurrences while it should have been counting.
-    pub due: u64,
-    /// The last reading before it was closed.
-    pub last: Option<Reading>,
-    /// Whether an error or its status has told of trouble.
-    pub has_warned: bool,
-}
-
-/// What has come out of the rings.
-#[derive(Debug, Default)]
-pub struct Output {
-    /// By the name of their event.
-    pub samples: BTreeMap<String, u64>,
-    names: BTreeMap<u32, String>,
-    pub lost: u64,
-    pub branches: u64,
-    pub has_gap: bool,
+pub fn tape() -> &'static Tape<'static> {
+    TAPE.with(|it| *it)
 }
 
 pub struct Machine {
     pub board: Board,
-    pub cpu: Cpu,
+    /// The second is there only if the board's counter is shared.
+    pub cpus: Vec<Cpu>,
+    /// The one that takes the steps, and the NMIs.
+    here: Cell<usize>,
+    pub is_plugged: Cell<bool>,
     pub host: &'static ManualHost,
     tasks: [Task<Box<Slots>>; 2],
     running: Cell<Option<Who>>,
@@ -72,15 +60,24 @@ pub struct Machine {
 
 impl Machine {
     pub fn new(board: Maker) -> Self {
-        let (tape, host) = (TAPE.with(|it| *it), leak(ManualHost::new()));
-        tape.disarm();
-        tape.clear();
-        let cpu = Cpu::new(0, host, empty_sockets(), WORDS.with(|it| *it));
-        cpu.set_clock_rate(1_000_000_000).unwrap();
+        let (board, host) = (board(tape()), leak(ManualHost::new()));
+        let cpu = |id: u32| {
+            let cpu = Cpu::new(id, host, empty_sockets(), WORDS.with(|it| it[id as usize]));
+            cpu.set_clock_rate(1_000_000_000).unwrap();
+            cpu
+        };
+        let cpus: Vec<_> = (0..=board.is_shared.into()).map(cpu).collect();
+        tape().disarm();
+        if let Some(second) = cpus.get(1) {
+            (board.plug)(second, Ok(())).unwrap();
+        }
+        tape().clear();
         host.set(1_000_000_000);
         Self {
-            board: board(tape),
-            cpu,
+            board,
+            cpus,
+            here: Cell::new(0),
+            is_plugged: Cell::new(false),
             host,
             tasks: [1, 2].map(|id| Task::with_slots(id, Box::new(Slots::new::<2>()) as _)),
             running: Cell::new(None),
@@ -93,6 +90,10 @@ impl Machine {
         }
     }
 
+    fn cpu(&self) -> &Cpu {
+        &self.cpus[self.here.get()]
+    }
+
     /// The PMU of the board's event.
     pub fn pmu(&self) -> Description {
         let mut last = None;
@@ -101,13 +102,17 @@ impl Machine {
                 .filter(|it| it.absent.is_none())
                 .or(last);
         };
-        self.cpu.for_each_pmu(&mut visit).unwrap();
+        self.cpu().for_each_pmu(&mut visit).unwrap();
         last.unwrap()
     }
 
     /// [`PERIOD`] occurrences, as the event counts them.
     pub fn period(&self) -> u64 {
-        PERIOD * self.board.weight.unwrap_or(1)
+        self.weigh(PERIOD)
+    }
+
+    fn weigh(&self, occurrences: u64) -> u64 {
+        occurrences * self.board.weight.unwrap_or(1)
     }
 
     pub fn can_sample(&self) -> bool {
@@ -124,18 +129,27 @@ impl Machine {
         assert!(!self.host.is_masked(), "interrupts are left off");
     }
 
+    pub fn take_all(&self, steps: impl IntoIterator<Item = Step>) {
+        steps.into_iter().for_each(|step| self.take(step));
+    }
+
     fn operate(&self, step: Step) -> Result<(), Error> {
-        let (cpu, [parent, child]) = (&self.cpu, &self.tasks);
+        let (cpu, [parent, child]) = (self.cpu(), &self.tasks);
         let task = |who| if who == Who::Parent { parent } else { child };
         match step {
             Step::Online => cpu.online()?,
-            Step::Probe => (self.board.plug)(cpu)?,
+            Step::Probe => (self.board.plug)(cpu, Ok(())).map(|()| self.is_plugged.set(true))?,
+            Step::Withdraw => self.withdraw()?,
             Step::Work => self.work(PERIOD),
-            Step::Warm => self.work(3 * SKID),
+            Step::Warm => self.work(WARM),
             Step::Open(role) => self.open(role)?,
             Step::Read(role) => self.with(role, |events, it| {
                 events.read_group(it.handle, &mut [0; 2]).map(drop)
             })?,
+            Step::Count(role) => self.count(role)?,
+            Step::ReadDirectlyAround(steps) => self.read_directly_around(steps)?,
+            Step::Measure => self.measure()?,
+            Step::Write(role) => self.write(role)?,
             Step::Disable(role) => self.with(role, |events, it| {
                 it.has_warned |= events.read(it.handle)?.status == Status::Failed;
                 it.is_enabled = false;
@@ -153,7 +167,9 @@ impl Machine {
             Step::SetSampling(role) => self.with(role, |events, it| {
                 events.set_sampling(it.handle, Sampling::Period(self.period() * 2))
             })?,
+            Step::SetSampleLimit(limit) => cpu.set_sample_limit(limit)?,
             Step::Close(role) => self.close(role)?,
+            Step::CloseAll => self.close_all(),
             Step::SwitchIn(who) => {
                 self.running.set(Some(who));
                 cpu.switch_in(task(who))?;
@@ -177,14 +193,111 @@ impl Machine {
             Step::Suspend => cpu.suspend().map(|()| (self.board.lose_power)())?,
             Step::Resume => cpu.resume()?,
             Step::Offline => cpu.offline().map(|_| (self.board.lose_power)())?,
+            Step::HandOver => self.hand_over()?,
+            Step::Park => self.with_graphics(Graphics::park)?,
+            Step::Unpark => self.with_graphics(Graphics::unpark)?,
+            Step::ReadFrequencyRange => self.with_graphics(|graphics, cx| {
+                let range = graphics.gpu.frequency_range(cx);
+                self.output.borrow_mut().frequency_ranges.push(range);
+            })?,
         }
         Ok(())
     }
 
+    fn withdraw(&self) -> Result<(), Error> {
+        for account in self.open.borrow_mut().iter_mut() {
+            account.is_orphan = account.role != Role::Clock;
+            account.is_enabled &= !account.is_orphan;
+        }
+        self.is_plugged.set(false);
+        (self.board.plug)(self.cpu(), Err(WITHDRAWN))
+    }
+
+    fn hand_over(&self) -> Result<(), Error> {
+        let (first, second) = (&self.cpus[0], &self.cpus[1]);
+        second.online()?;
+        let mut heirs = first.offline()?;
+        self.here.set(1);
+        heirs.try_for_each(|heir| self.cpus[heir as usize].adopt(first))
+    }
+
+    fn with_graphics(&self, call: impl FnOnce(&Graphics, &mut Context<'_>)) -> Result<(), Error> {
+        let Some(graphics) = self.board.graphics else {
+            return Ok(());
+        };
+        self.cpu().with_pmus(|_, _, cx| call(graphics, cx))
+    }
+
+    fn glimpse(&self, step: Step, count: u64, due: u64, has_warned: bool) {
+        let glimpse = Glimpse {
+            step,
+            count,
+            due,
+            has_warned,
+        };
+        self.output.borrow_mut().glimpses.push(glimpse);
+    }
+
+    fn count(&self, role: Role) -> Result<(), Error> {
+        self.with(role, |events, it| {
+            let mut counts = [events.count(it.handle)?, 0];
+            events.counts(it.handle, &mut counts[1..])?;
+            it.has_warned |= events.read(it.handle)?.status == Status::Failed;
+            for count in counts {
+                self.glimpse(Step::Count(role), count, it.due, it.has_warned);
+            }
+            Ok(())
+        })
+    }
+
+    /// A reader is kept until it is stale. It has no status, so any count that it gives must be true.
+    fn read_directly_around(&self, steps: &'static [Step]) -> Result<(), Error> {
+        let mut reader: Option<Reader<'_>> = None;
+        let mut read = || {
+            self.with(Role::Counter, |events, it| {
+                let count = reader.ok_or(Error::Stale).and_then(|it| it.count());
+                match count.or_else(|_| reader.insert(events.reader(it.handle)?).count()) {
+                    Ok(count) => self.glimpse(Step::ReadDirectlyAround(&[]), count, it.due, false),
+                    Err(Error::Stale) => {}
+                    Err(error) => return Err(error),
+                }
+                Ok(())
+            })
+        };
+        read()?;
+        steps.iter().try_for_each(|&step| {
+            self.take(step);
+            read()
+        })
+    }
+
+    fn measure(&self) -> Result<(), Error> {
+        let attrs = [self.parse(self.board.event)?; 2];
+        let work = || self.take_all([Step::Warm, Step::Tick]);
+        let ((), readings) = kpmu::measure(|| self.cpu().events(), attrs, work)?;
+        for it in readings {
+            self.glimpse(Step::Measure, it.count, WARM, it.status == Status::Failed);
+        }
+        Ok(())
+    }
+
+    fn write(&self, role: Role) -> Result<(), Error> {
+        self.with(role, |events, it| {
+            let value = self.weigh(WRITTEN);
+            if role == Role::Sampler {
+                let left = self.period() - events.count(it.handle)? % self.period();
+                it.head_start = left.wrapping_sub(value);
+            } else {
+                it.due = WRITTEN;
+            }
+            events.write(it.handle, value)
+        })
+    }
+
     fn events(&self, role: Role) -> Events<'_, &'static ManualHost, Pmus, 32, Box<Slots>> {
         match role {
-            Role::OfTask => self.cpu.events_of(&self.tasks[0]),
-            _ => self.cpu.events(),
+            Role::OfTask => self.cpu().events_of(&self.tasks[0]),
+            _ => self.cpu().events(),
         }
     }
 
@@ -201,17 +314,23 @@ impl Machine {
             is_trace: attr.kind == TRACE,
             is_enabled: true,
             due: 0,
+            head_start: 0,
             last: None,
             has_warned: false,
+            is_orphan: false,
         });
         Ok(())
     }
 
-    fn attr(&self, role: Role) -> Result<Option<Attr<'static>>, Error> {
-        let parse = |string| match text::parse(string, &self.cpu).next() {
+    fn parse(&self, string: &'static str) -> Result<Attr<'static>, Error> {
+        match text::parse(string, self.cpu()).next() {
             Some(Ok(group)) => Ok(group.attrs()[0]),
             _ => Err(Error::NoSuchEvent),
-        };
+        }
+    }
+
+    fn attr(&self, role: Role) -> Result<Option<Attr<'static>>, Error> {
+        let parse = |string| self.parse(string);
         let event = || parse(self.board.event);
         Ok(Some(match role {
             Role::Clock => Attr::software(Software::CpuClock).period(10 * NANOS_EACH),
@@ -225,11 +344,11 @@ impl Machine {
     }
 
     /// Does something to an event, unless it failed to open.
-    fn with(
-        &self,
+    fn with<'a>(
+        &'a self,
         role: Role,
         operation: impl FnOnce(
-            Events<'_, &'static ManualHost, Pmus, 32, Box<Slots>>,
+            Events<'a, &'static ManualHost, Pmus, 32, Box<Slots>>,
             &mut Account,
         ) -> Result<(), Error>,
     ) -> Result<(), Error> {
@@ -245,7 +364,7 @@ impl Machine {
         let result = self.with(role, |events, it| {
             it.has_warned |= events.read(it.handle)?.status == Status::Failed;
             // The others are closed as they run.
-            if matches!(role, Role::Counter | Role::Sampler) {
+            if matches!(role, Role::Counter | Role::Sampler) && !it.is_orphan {
                 events.disable(it.handle)?;
             }
             it.last = Some(events.read(it.handle)?);
@@ -266,15 +385,19 @@ impl Machine {
             .iter_mut()
             .filter(|it| it.role == Role::OfTask)
         {
-            let reading = self.cpu.events_of(&self.tasks[1]).read(account.handle);
+            let reading = self.cpu().events_of(&self.tasks[1]).read(account.handle);
             account.has_warned |= reading.is_ok_and(|it| it.status == Status::Failed);
         }
     }
 
     /// Ends whatever is under way, wherever in the script that is.
     pub fn wind_up(&self) {
-        self.take(Step::Online);
-        self.take(Step::Work);
+        self.take_all([
+            Step::Online,
+            Step::Unpark,
+            Step::SetSampleLimit(0),
+            Step::Work,
+        ]);
         if let Some(who) = self.running.get() {
             self.take(Step::SwitchOut(who));
         }
@@ -284,9 +407,7 @@ impl Machine {
 
     pub fn close_all(&self) {
         let roles: Vec<_> = self.open.borrow().iter().map(|it| it.role).collect();
-        roles
-            .into_iter()
-            .for_each(|role| self.take(Step::Close(role)));
+        self.take_all(roles.into_iter().map(Step::Close));
     }
 
     /// How many events of the board count at once, if there is a limit. It leaves them open.
@@ -328,14 +449,14 @@ impl Machine {
     /// The event happens many times at once, and the NMIs that follow come at once.
     pub fn burst(&self) {
         self.occur(BURST);
-        self.cpu.sample(&FRAME);
+        self.cpu().sample(&FRAME);
         if (self.board.take_interrupt)() {
-            self.cpu.interrupt(&FRAME);
+            self.cpu().interrupt(&FRAME);
         }
     }
 
     pub fn foreign_nmi(&self) {
-        if self.cpu.interrupt(&FRAME) == Claim::Mine {
+        if self.cpu().interrupt(&FRAME) == Claim::Mine {
             self.has_claimed_foreign_nmi.set(true);
         }
     }
@@ -345,14 +466,14 @@ impl Machine {
             if !(self.board.take_interrupt)() {
                 return;
             }
-            self.cpu.interrupt(&FRAME);
+            self.cpu().interrupt(&FRAME);
         }
         self.has_stormed.set(true);
     }
 
     fn drain(&self) {
         let output = &mut *self.output.borrow_mut();
-        let drained = self.cpu.ring().read(|record| {
+        let mut note = |record: Record<'_>| {
             match record {
                 Record::Event { id, attr, .. } => _ = output.names.insert(id, attr.name.into()),
                 Record::Sample(it) => {
@@ -365,9 +486,11 @@ impl Machine {
                 _ => {}
             }
             ControlFlow::Continue(())
-        });
-        drained.unwrap();
-        let (branches, has_gap) = self.board.drain_trace();
+        };
+        for cpu in &self.cpus {
+            cpu.ring().read(&mut note).unwrap();
+        }
+        let (branches, has_gap) = self.board.tracer.map(Tracer::drain).unwrap_or_default();
         output.branches += branches;
         output.has_gap |= has_gap;
     }

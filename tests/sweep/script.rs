@@ -1,6 +1,9 @@
-//! The life of a CPU, with every public operation in it.
+//! What a kernel does in a trial. Between them, the scripts have every public operation that
+//! reaches a register.
 
 use kpmu::pmu::{Capabilities, Description, Scope};
+
+use crate::boards::Board;
 
 /// An event, by the part that it plays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,7 +15,7 @@ pub enum Role {
     Counter,
     /// Keeps one period, so that its count says how many samples it owes.
     Sampler,
-    /// Has its period changed.
+    /// Has its period changed, or is throttled.
     Retuned,
     /// Follows the parent task, and is inherited by the child.
     OfTask,
@@ -31,17 +34,27 @@ pub enum Who {
 pub enum Step {
     Online,
     Probe,
+    Withdraw,
     /// The event happens for one period, and interrupts are served as they come.
     Work,
     /// The same for less than a period, so that operations come in the middle of one.
     Warm,
     Open(Role),
     Read(Role),
+    /// Reads by `count` and by `counts`.
+    Count(Role),
+    /// Takes these steps, and reads the counter directly before, between and after them.
+    ReadDirectlyAround(&'static [Step]),
+    /// Counts a `Warm` with `measure`.
+    Measure,
+    Write(Role),
     Disable(Role),
     Enable(Role),
     Reset(Role),
     SetSampling(Role),
+    SetSampleLimit(u16),
     Close(Role),
+    CloseAll,
     SwitchIn(Who),
     SwitchOut(Who),
     Fork,
@@ -53,15 +66,28 @@ pub enum Step {
     Suspend,
     Resume,
     Offline,
+    /// The first CPU goes offline. The second adopts its events, and takes all later steps.
+    HandOver,
+    Park,
+    Unpark,
+    ReadFrequencyRange,
 }
 
-/// As much of the script as such a PMU can do, when `room` of the board's event fit on it.
-pub fn script(pmu: &Description, room: Option<u8>) -> Vec<Step> {
+/// How every script begins.
+pub const OPENING: [Step; 4] = [
+    Step::Online,
+    Step::Probe,
+    Step::Open(Role::Clock),
+    Step::Open(Role::Bystander),
+];
+
+/// The life of a CPU, as far as such a PMU can live it when `room` of the board's event fit on it.
+pub fn life_of_a_cpu(pmu: &Description, room: Option<u8>) -> Vec<Step> {
     use Role::*;
     use Step::*;
     use Who::*;
 
-    let mut steps = vec![Online, Probe, Open(Clock), Open(Bystander)];
+    let mut steps = OPENING.to_vec();
     if pmu.scope == Scope::Cpu {
         steps.extend([
             Open(OfTask),
@@ -129,5 +155,47 @@ pub fn script(pmu: &Description, room: Option<u8>) -> Vec<Step> {
     steps.extend([Work, Tick, SetClockRate, Warm, ForeignNmi]);
     steps.extend([Suspend, Resume, Work, Tick]);
     steps.extend([Offline, Online, Work, Tick]);
+    steps
+}
+
+/// The life of a backend: its other operations, a move to another CPU, and its replacement.
+///
+/// It is a script of its own because the cost of a sweep grows with the square of the length.
+pub fn life_of_a_backend(pmu: &Description, board: &Board) -> Vec<Step> {
+    use Role::*;
+    use Step::*;
+
+    let mut steps = OPENING.to_vec();
+    steps.extend([Open(Counter), Warm, Read(Counter)]);
+    if !pmu.capabilities.contains(Capabilities::TRACE) {
+        steps.extend([Tick, Measure, Count(Counter)]);
+        steps.extend([Disable(Counter), Write(Counter), Enable(Counter)]);
+    }
+    if board.has_direct_reads {
+        steps.push(ReadDirectlyAround(&[
+            Warm,
+            Read(Counter),
+            Warm,
+            Reset(Counter),
+            Open(Group),
+            Warm,
+            Close(Group),
+        ]));
+    }
+    if pmu.capabilities.contains(Capabilities::SAMPLING) {
+        steps.extend([Open(Retuned), SetSampleLimit(1), Work, Work, Warm]);
+        steps.extend([SetSampleLimit(0), Warm, Close(Retuned)]);
+        steps.extend([Open(Sampler), Warm, Disable(Sampler)]);
+        steps.extend([Write(Sampler), Enable(Sampler), Warm]);
+    }
+    if board.graphics.is_some() {
+        steps.extend([ReadFrequencyRange, Warm, Park, Warm, Tick, Count(Counter)]);
+        steps.extend([Unpark, Warm, Tick]);
+    }
+    if board.is_shared {
+        steps.extend([Warm, Close(Clock), HandOver, Open(Clock), Warm, Tick]);
+    }
+    steps.extend([Warm, Withdraw, Warm, ForeignNmi, CloseAll]);
+    steps.extend([Probe, Open(Counter), Warm, Tick]);
     steps
 }

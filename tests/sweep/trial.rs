@@ -1,4 +1,4 @@
-//! Runs the script with one mishap in it, and judges what comes out.
+//! Runs a script with one mishap in it.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,15 +8,15 @@ use std::rc::Rc;
 use kpmu::Host;
 use kpmu::model::{Access, Stuck, Tape};
 
-use crate::boards::Maker;
-use crate::machine::{BURST, Machine, TAPE};
-use crate::script::{Role, Step, script};
+use crate::boards::{Maker, leak};
+use crate::machine::{BURST, Machine, tape};
+use crate::script::{OPENING, Role, Step, life_of_a_backend, life_of_a_cpu};
+use crate::tapped::DIRECT;
+use crate::tracer::BadIndex;
+use crate::verdict::{assert_accounted_for, assert_sane, assert_well_behaved};
 
 /// No step may make more accesses than this, whatever the hardware does.
 const MOST_ACCESSES: usize = 10_000;
-
-/// No count or time may come near 2^64. A false reading can still add a counter's whole range.
-const LARGEST_COUNT: u64 = 1 << 60;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mishap {
@@ -32,6 +32,9 @@ pub enum Mishap {
     /// Reads are false from the step on.
     Breakdown(Stuck),
     ClockStepsBack,
+    /// The debug store's index is spoiled just before the access, or the step if it has none. A
+    /// foreign NMI comes after the step.
+    BadIndex(BadIndex),
 }
 
 /// A step of the script, and an access within it.
@@ -41,19 +44,17 @@ pub struct Place {
     access: usize,
 }
 
-/// What the script does on a board when nothing goes wrong.
+/// What a script does on a board when nothing goes wrong.
 pub struct Survey {
     board: Maker,
     room: Option<u8>,
     steps: Vec<(Step, Vec<Access>)>,
+    /// The steps before this one are another survey's to try.
+    first: usize,
 }
 
 thread_local! {
     static MACHINE: RefCell<Option<Rc<Machine>>> = const { RefCell::new(None) };
-}
-
-fn tape() -> &'static Tape<'static> {
-    TAPE.with(|it| *it)
 }
 
 /// The machine of the trial that is under way.
@@ -62,13 +63,19 @@ fn machine() -> Rc<Machine> {
 }
 
 impl Survey {
-    pub fn of(board: Maker) -> Self {
+    /// One for each script.
+    pub fn all(board: Maker) -> [Self; 2] {
         let machine = Machine::new(board);
-        [Step::Online, Step::Probe]
-            .into_iter()
-            .for_each(|step| machine.take(step));
+        machine.take_all([Step::Online, Step::Probe]);
         let (pmu, room) = (machine.pmu(), machine.fill());
+        let scripts = [
+            (life_of_a_cpu(&pmu, room), 0),
+            (life_of_a_backend(&pmu, &machine.board), OPENING.len()),
+        ];
+        scripts.map(|(script, first)| Self::of(board, room, script, first))
+    }
 
+    fn of(board: Maker, room: Option<u8>, script: Vec<Step>, first: usize) -> Self {
         let machine = Machine::new(board);
         let log = |step| {
             tape().clear();
@@ -76,7 +83,7 @@ impl Survey {
             assert!(tape().len() <= Tape::CAPACITY);
             (step, tape().accesses().collect())
         };
-        let steps = script(&pmu, room).into_iter().map(log).collect();
+        let steps = script.into_iter().map(log).collect();
         machine.close_all();
         assert_eq!(*machine.errors.borrow(), []);
         for account in machine.closed.borrow().iter().filter(|it| !it.is_trace) {
@@ -86,8 +93,14 @@ impl Survey {
                 "{account:?}"
             );
         }
-        let survey = Self { board, room, steps };
+        let survey = Self {
+            board,
+            room,
+            steps,
+            first,
+        };
         survey.assert_that_groups_rotate(&machine);
+        survey.assert_that_readers_answer(&machine);
         survey.try_each([(Place { step: 0, access: 0 }, Mishap::None)]);
         survey
     }
@@ -100,22 +113,34 @@ impl Survey {
         assert!(crowd.is_empty() || took_turns.count() >= 2, "{crowd:?}");
     }
 
+    /// A reader that is always stale would give no false count.
+    fn assert_that_readers_answer(&self, machine: &Machine) {
+        let reads = |step| match step {
+            Step::ReadDirectlyAround(steps) => steps.len() + 1,
+            _ => 0,
+        };
+        let asked: usize = self.steps.iter().map(|it| reads(it.0)).sum();
+        let glimpses = &machine.output.borrow().glimpses;
+        let answered = glimpses.iter().filter(|it| reads(it.step) != 0);
+        assert_eq!(answered.count(), asked);
+    }
+
     pub fn steps(&self) -> impl Iterator<Item = Place> + use<> {
-        (0..self.steps.len()).map(|step| Place { step, access: 0 })
+        (self.first..self.steps.len()).map(|step| Place { step, access: 0 })
     }
 
     pub fn accesses(&self) -> impl Iterator<Item = Place> {
-        let steps = self.steps.iter().enumerate();
+        let steps = self.steps.iter().enumerate().skip(self.first);
         steps.flat_map(|(step, (_, log))| (0..log.len()).map(move |access| Place { step, access }))
     }
 
-    /// Before the probe, and once the first CPU-wide event is counting.
+    /// Before the script's own steps, and once the first CPU-wide event is counting.
     pub fn before_and_after_opening(&self) -> [Place; 2] {
         let read = self
             .steps
             .iter()
             .position(|it| it.0 == Step::Read(Role::Counter));
-        [0, read.unwrap()].map(|step| Place { step, access: 0 })
+        [self.first, read.unwrap()].map(|step| Place { step, access: 0 })
     }
 
     /// The registers that are read.
@@ -172,10 +197,11 @@ impl Survey {
     fn try_one(&self, place: Place, mishap: Mishap, end: usize) {
         let machine = Rc::new(Machine::new(self.board));
         MACHINE.set(Some(machine.clone()));
+        let access = self.steps[place.step].1.get(place.access);
         for (index, (step, _)) in self.steps[..end].iter().enumerate() {
             tape().clear();
             match index == place.step {
-                true => take_with(mishap, place.access, *step, &machine),
+                true => take_with(mishap, access.map(|_| place.access), *step, &machine),
                 false => machine.take(*step),
             }
             assert!(
@@ -183,28 +209,35 @@ impl Survey {
                 "the work is not bounded: {step:?}"
             );
         }
-        let has_probed = self.steps[..end].iter().any(|it| it.0 == Step::Probe);
         machine.wind_up();
         tape().disarm();
 
-        let access = self.steps[place.step].1.get(place.access);
+        let shows_faults = |register| register != DIRECT && (machine.board.shows_faults)(register);
         let is_undetectable = match mishap {
-            Mishap::Fault => !(machine.board.shows_faults)(access.unwrap().register()),
+            Mishap::Fault => !shows_faults(access.unwrap().register()),
+            Mishap::BadIndex(index) => machine.board.tracer.unwrap().hides(index),
             Mishap::Glitch(_) | Mishap::Breakdown(_) => true,
             _ => false,
         };
         assert_sane(&machine);
         if !is_undetectable {
-            assert_accounted_for(&machine, mishap);
+            assert_accounted_for(&machine, mishap, slack(mishap, self.steps[place.step].0));
             assert_well_behaved(&machine, mishap);
         }
         // The backend can only be expected to mend what it knows of, or what a reset mends.
-        let was_probed_in_health = self.steps[place.step].0 != Step::Probe && place.step > 0;
-        if has_probed && (was_probed_in_health || mishap == Mishap::None) {
+        let since = self.steps[place.step..end].iter().map(|it| it.0);
+        let mut ailing = since.take(if matches!(mishap, Mishap::Breakdown(_)) {
+            end
+        } else {
+            1
+        });
+        let was_probed_in_health = place.step > 0 && !ailing.any(|step| step == Step::Probe);
+        if was_probed_in_health || mishap == Mishap::None {
+            if !machine.is_plugged.get() {
+                machine.take(Step::Probe);
+            }
             if is_undetectable {
-                [Step::Offline, Step::Online]
-                    .into_iter()
-                    .for_each(|step| machine.take(step));
+                machine.take_all([Step::Offline, Step::Online]);
             }
             self.assert_as_good_as_new(&machine);
         }
@@ -215,6 +248,7 @@ impl Survey {
         machine.closed.take();
         machine.errors.take();
         machine.output.take();
+        machine.board.tracer.inspect(|it| it.forget());
         machine.has_stormed.set(false);
         let room = machine.fill();
         assert!(room == self.room, "a counter has leaked: {room:?} are free");
@@ -225,9 +259,7 @@ impl Survey {
         } else {
             Role::Counter
         };
-        [Step::Open(role), Step::Work, Step::Work, Step::Work]
-            .into_iter()
-            .for_each(|it| machine.take(it));
+        machine.take_all([Step::Open(role), Step::Work, Step::Work, Step::Work]);
         if role == Role::Sampler {
             let samples = machine.output.borrow().samples.get("Sampler").copied();
             assert!(
@@ -236,7 +268,7 @@ impl Survey {
             );
         }
         machine.close_all();
-        assert_accounted_for(machine, Mishap::None);
+        assert_accounted_for(machine, Mishap::None, 0);
         assert!(!machine.has_stormed.get(), "the interrupt is stuck");
         assert!(
             (machine.board.is_at_rest)(),
@@ -245,119 +277,38 @@ impl Survey {
     }
 }
 
-fn take_with(mishap: Mishap, access: usize, step: Step, machine: &Machine) {
+fn take_with(mishap: Mishap, access: Option<usize>, step: Step, machine: &Machine) {
+    let before_access = |call: &'static dyn Fn()| match access {
+        Some(access) => tape().call_at(access, call),
+        None => call(),
+    };
     match mishap {
         Mishap::None => {}
-        Mishap::ForeignNmi => tape().call_at(access, &|| self::machine().foreign_nmi()),
-        Mishap::Overflow => tape().call_at(access, &|| self::machine().burst()),
-        Mishap::Fault => tape().fault_at(access),
+        Mishap::ForeignNmi => before_access(&|| self::machine().foreign_nmi()),
+        Mishap::Overflow => before_access(&|| self::machine().burst()),
+        Mishap::BadIndex(index) => {
+            let tracer = machine.board.tracer.unwrap();
+            before_access(leak(move || tracer.spoil(index)));
+        }
+        Mishap::Fault => tape().fault_at(access.unwrap()),
         Mishap::Glitch(stuck) | Mishap::Breakdown(stuck) => tape().falsify(stuck),
         Mishap::ClockStepsBack => machine.host.set(machine.host.now() - 500_000_000),
     }
     machine.take(step);
     assert!(!tape().is_armed(), "the access never came");
     match mishap {
-        Mishap::ForeignNmi => machine.take(Step::ForeignNmi),
+        Mishap::ForeignNmi | Mishap::BadIndex(_) => machine.take(Step::ForeignNmi),
         Mishap::Glitch(_) => tape().disarm(),
         _ => {}
     }
 }
 
-/// What holds whatever the hardware does.
-fn assert_sane(machine: &Machine) {
-    for account in machine.closed.borrow().iter() {
-        let last = account
-            .last
-            .unwrap_or_else(|| panic!("an event cannot be read: {account:?}"));
-        assert!(
-            last.count < LARGEST_COUNT,
-            "a count is absurd: {account:x?}"
-        );
-        let times = [last.time_running, last.time_enabled, 1_000_000_000];
-        assert!(times.is_sorted(), "a time is absurd: {account:?}");
+/// By how many occurrences a count may exceed the books.
+fn slack(mishap: Mishap, step: Step) -> u64 {
+    match (mishap, step) {
+        // The time between its reads of the clock and of the counter is also in the RC6 estimate.
+        (Mishap::Overflow, Step::Park) => 2 * BURST,
+        (Mishap::Overflow, _) => BURST,
+        _ => 0,
     }
-    let (output, ring) = (machine.output.borrow(), machine.cpu.ring().stats());
-    let seen = output.samples.values().sum::<u64>() + output.lost;
-    assert!(
-        seen == ring.taken,
-        "a sample is neither read nor lost: {ring:?}"
-    );
-}
-
-/// Every occurrence is counted, traced and sampled, or else the loss has been reported.
-fn assert_accounted_for(machine: &Machine, mishap: Mishap) {
-    let (closed, output) = (machine.closed.borrow(), machine.output.borrow());
-    let slack = if mishap == Mishap::Overflow { BURST } else { 0 };
-    let may_fail = mishap == Mishap::Fault;
-    let errors = machine.errors.borrow();
-    assert!(
-        may_fail || errors.is_empty(),
-        "an operation fails: {errors:?}"
-    );
-
-    for account in closed
-        .iter()
-        .filter(|it| !it.is_trace && it.role != Role::Clock)
-    {
-        assert!(
-            may_fail || !account.has_warned,
-            "an event fails: {account:?}"
-        );
-        let (last, due) = (account.last.unwrap(), account.due);
-        let Some(weight) = machine
-            .board
-            .weight
-            .filter(|_| mishap != Mishap::ClockStepsBack)
-        else {
-            continue;
-        };
-        // A group that has failed in its reset may have kept what it counted before.
-        let may_be_high = account.has_warned && account.role == Role::Group;
-        let is_short_for_a_reason = account.has_warned || last.time_running < last.time_enabled;
-        assert!(
-            last.count <= (due + slack) * weight || may_be_high,
-            "a count is too high: {account:?}"
-        );
-        assert!(
-            last.count >= due * weight || is_short_for_a_reason,
-            "a count is short, unreported: {account:?}"
-        );
-        if account.role == Role::Sampler && !account.has_warned {
-            let (samples, owed) = (
-                output.samples.get("Sampler").unwrap_or(&0),
-                last.count / machine.period(),
-            );
-            let is_right = (*samples..=samples + output.lost).contains(&owed);
-            assert!(
-                is_right,
-                "samples do not match the count: {samples} for {account:?}"
-            );
-        }
-    }
-
-    let due: u64 = closed
-        .iter()
-        .filter(|it| it.is_trace)
-        .map(|it| it.due)
-        .sum();
-    let has_warned = output.has_gap || closed.iter().any(|it| it.is_trace && it.has_warned);
-    let is_whole = (due..=due + slack).contains(&output.branches);
-    let branches = output.branches;
-    assert!(
-        is_whole || may_fail && has_warned,
-        "the trace is not whole: {branches} of {due}"
-    );
-}
-
-fn assert_well_behaved(machine: &Machine, mishap: Mishap) {
-    assert!(!machine.has_stormed.get(), "the interrupt is stuck");
-    // An overflow in the handler of a foreign NMI gives that NMI a cause.
-    assert!(
-        !machine.has_claimed_foreign_nmi.get() || mishap == Mishap::Overflow,
-        "a foreign NMI is claimed"
-    );
-    assert!(
-        !(machine.board.is_abused)(),
-        "an access is illegal: after {mishap:?}"
-    );
 }
