@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 
 use kpmu::{Handle, Reading};
 
-use crate::script::{Role, Step};
+use crate::glimpse::Glimpse;
+use crate::script::Role;
 
 /// An event, and what it should have seen.
 #[derive(Clone, Copy, Debug)]
@@ -24,15 +25,6 @@ pub struct Account {
     pub has_warned: bool,
     /// Whether it has outlived its backend.
     pub is_orphan: bool,
-}
-
-/// A count that was read along the way, and what it should have been.
-#[derive(Clone, Copy, Debug)]
-pub struct Glimpse {
-    pub step: Step,
-    pub count: u64,
-    pub due: u64,
-    pub has_warned: bool,
 }
 
 /// What has come out of the rings, and of reads along the way.

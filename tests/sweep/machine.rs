@@ -7,12 +7,12 @@ use kpmu::model::{ManualHost, Tape};
 use kpmu::pmu::{Capabilities, Catalog, Context, Description};
 use kpmu::record::Record;
 use kpmu::{
-    Attr, Claim, Error, Events, Frame, Kind, Options, Privilege, Reader, Sampling, Slots, Software,
-    Status, Task, Word, text,
+    Attr, Claim, Error, Events, Frame, Kind, Options, Privilege, Sampling, Slots, Software, Status,
+    Task, Word, text,
 };
 
 use crate::boards::{Board, Cpu, Maker, NANOS_EACH, Pmus, empty_sockets, leak};
-use crate::books::{Account, Glimpse, Output};
+use crate::books::{Account, Output};
 use crate::graphics::Graphics;
 use crate::script::{Role, Step, Who};
 use crate::tracer::Tracer;
@@ -22,7 +22,7 @@ pub const PERIOD: u64 = 160;
 const SKID: u64 = 16;
 /// So many at once overflow a sampler that is warm, and never twice.
 pub const BURST: u64 = PERIOD - 2 * SKID;
-const WARM: u64 = 3 * SKID;
+pub const WARM: u64 = 3 * SKID;
 /// The occurrences that a write puts in a count, or before the next sample.
 const WRITTEN: u64 = 2 * SKID;
 
@@ -49,6 +49,7 @@ pub struct Machine {
     pub host: &'static ManualHost,
     tasks: [Task<Box<Slots>>; 2],
     running: Cell<Option<Who>>,
+    event: Cell<Option<Attr<'static>>>,
     open: RefCell<Vec<Account>>,
     pub closed: RefCell<Vec<Account>>,
     pub output: RefCell<Output>,
@@ -81,6 +82,7 @@ impl Machine {
             host,
             tasks: [1, 2].map(|id| Task::with_slots(id, Box::new(Slots::new::<2>()) as _)),
             running: Cell::new(None),
+            event: Cell::new(None),
             open: RefCell::default(),
             closed: RefCell::default(),
             output: RefCell::default(),
@@ -90,7 +92,7 @@ impl Machine {
         }
     }
 
-    fn cpu(&self) -> &Cpu {
+    pub fn cpu(&self) -> &Cpu {
         &self.cpus[self.here.get()]
     }
 
@@ -228,59 +230,6 @@ impl Machine {
         self.cpu().with_pmus(|_, _, cx| call(graphics, cx))
     }
 
-    fn glimpse(&self, step: Step, count: u64, due: u64, has_warned: bool) {
-        let glimpse = Glimpse {
-            step,
-            count,
-            due,
-            has_warned,
-        };
-        self.output.borrow_mut().glimpses.push(glimpse);
-    }
-
-    fn count(&self, role: Role) -> Result<(), Error> {
-        self.with(role, |events, it| {
-            let mut counts = [events.count(it.handle)?, 0];
-            events.counts(it.handle, &mut counts[1..])?;
-            it.has_warned |= events.read(it.handle)?.status == Status::Failed;
-            for count in counts {
-                self.glimpse(Step::Count(role), count, it.due, it.has_warned);
-            }
-            Ok(())
-        })
-    }
-
-    /// A reader is kept until it is stale. It has no status, so any count that it gives must be true.
-    fn read_directly_around(&self, steps: &'static [Step]) -> Result<(), Error> {
-        let mut reader: Option<Reader<'_>> = None;
-        let mut read = || {
-            self.with(Role::Counter, |events, it| {
-                let count = reader.ok_or(Error::Stale).and_then(|it| it.count());
-                match count.or_else(|_| reader.insert(events.reader(it.handle)?).count()) {
-                    Ok(count) => self.glimpse(Step::ReadDirectlyAround(&[]), count, it.due, false),
-                    Err(Error::Stale) => {}
-                    Err(error) => return Err(error),
-                }
-                Ok(())
-            })
-        };
-        read()?;
-        steps.iter().try_for_each(|&step| {
-            self.take(step);
-            read()
-        })
-    }
-
-    fn measure(&self) -> Result<(), Error> {
-        let attrs = [self.parse(self.board.event)?; 2];
-        let work = || self.take_all([Step::Warm, Step::Tick]);
-        let ((), readings) = kpmu::measure(|| self.cpu().events(), attrs, work)?;
-        for it in readings {
-            self.glimpse(Step::Measure, it.count, WARM, it.status == Status::Failed);
-        }
-        Ok(())
-    }
-
     fn write(&self, role: Role) -> Result<(), Error> {
         self.with(role, |events, it| {
             let value = self.weigh(WRITTEN);
@@ -329,22 +278,29 @@ impl Machine {
         }
     }
 
+    /// The board's event. It is parsed once, as that is slow.
+    pub fn event(&self) -> Result<Attr<'static>, Error> {
+        let known = self.event.get();
+        let event = known.map_or_else(|| self.parse(self.board.event), Ok)?;
+        self.event.set(Some(event));
+        Ok(event)
+    }
+
     fn attr(&self, role: Role) -> Result<Option<Attr<'static>>, Error> {
         let parse = |string| self.parse(string);
-        let event = || parse(self.board.event);
         Ok(Some(match role {
             Role::Clock => Attr::software(Software::CpuClock).period(10 * NANOS_EACH),
             Role::Bystander => return self.board.bystander.map(parse).transpose(),
-            Role::Counter => event()?.with(Options::PINNED),
-            Role::Sampler => event()?.period(self.period()).with(Options::PINNED),
-            Role::Retuned => event()?.period(self.period()),
-            Role::OfTask => event()?.with(Options::INHERIT),
-            Role::Group | Role::Crowd(_) => event()?,
+            Role::Counter => self.event()?.with(Options::PINNED),
+            Role::Sampler => self.event()?.period(self.period()).with(Options::PINNED),
+            Role::Retuned => self.event()?.period(self.period()),
+            Role::OfTask => self.event()?.with(Options::INHERIT),
+            Role::Group | Role::Crowd(_) => self.event()?,
         }))
     }
 
     /// Does something to an event, unless it failed to open.
-    fn with<'a>(
+    pub fn with<'a>(
         &'a self,
         role: Role,
         operation: impl FnOnce(

@@ -5,6 +5,7 @@
 
 mod boards;
 mod books;
+mod glimpse;
 mod graphics;
 mod machine;
 mod script;
