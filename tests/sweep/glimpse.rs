@@ -37,7 +37,7 @@ impl Machine {
         })
     }
 
-    /// A reader is kept until it is stale. It has no status, so any count that it gives must be true.
+    /// A reader is kept until it is stale. It has no status, so its every count must be true.
     pub fn read_directly_around(&self, steps: &'static [Step]) -> Result<(), Error> {
         let mut reader: Option<Reader<'_>> = None;
         let mut read = || {

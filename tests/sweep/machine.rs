@@ -144,6 +144,7 @@ impl Machine {
             Step::Withdraw => self.withdraw()?,
             Step::Work => self.work(PERIOD),
             Step::Warm => self.work(WARM),
+            Step::Wait => self.host.advance(PERIOD * NANOS_EACH),
             Step::Open(role) => self.open(role)?,
             Step::Read(role) => self.with(role, |events, it| {
                 events.read_group(it.handle, &mut [0; 2]).map(drop)

@@ -39,6 +39,8 @@ pub enum Step {
     Work,
     /// The same for less than a period, so that operations come in the middle of one.
     Warm,
+    /// Time passes, and the event does not happen.
+    Wait,
     Open(Role),
     Read(Role),
     /// Reads by `count` and by `counts`.
@@ -189,8 +191,8 @@ pub fn life_of_a_backend(pmu: &Description, board: &Board) -> Vec<Step> {
         steps.extend([Write(Sampler), Enable(Sampler), Warm]);
     }
     if board.graphics.is_some() {
-        steps.extend([ReadFrequencyRange, Warm, Park, Warm, Tick, Count(Counter)]);
-        steps.extend([Unpark, Warm, Tick]);
+        steps.extend([ReadFrequencyRange, Warm, Wait, Park, Warm, Tick]);
+        steps.extend([Count(Counter), Unpark, Warm, Tick]);
     }
     if board.is_shared {
         steps.extend([Warm, Close(Clock), HandOver, Open(Clock), Warm, Tick]);

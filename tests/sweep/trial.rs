@@ -225,13 +225,11 @@ impl Survey {
             assert_well_behaved(&machine, mishap);
         }
         // The backend can only be expected to mend what it knows of, or what a reset mends.
-        let since = self.steps[place.step..end].iter().map(|it| it.0);
-        let mut ailing = since.take(if matches!(mishap, Mishap::Breakdown(_)) {
-            end
-        } else {
-            1
-        });
-        let was_probed_in_health = place.step > 0 && !ailing.any(|step| step == Step::Probe);
+        let ailing = match mishap {
+            Mishap::Breakdown(_) => &self.steps[place.step..end],
+            _ => &self.steps[place.step..=place.step],
+        };
+        let was_probed_in_health = place.step > 0 && ailing.iter().all(|it| it.0 != Step::Probe);
         if was_probed_in_health || mishap == Mishap::None {
             if !machine.is_plugged.get() {
                 machine.take(Step::Probe);
