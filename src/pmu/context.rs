@@ -265,6 +265,7 @@ impl<'a> Context<'a> {
     pub fn give_up(&mut self, event: &mut Event) {
         event.flags |= Flags::FAILED;
         self.local.has_failure = true;
+        self.shared.expire_direct_readers();
     }
 
     /// Takes the sample of a period that ended before its interrupt could come.

@@ -172,7 +172,7 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
         if state.is_online() {
             let sides = state.occupied_sides();
             let mut core = state.core(self.context_now());
-            core.paused(|core| sides.for_each(|side| core.thaw(side)));
+            core.paused(|core| sides.for_each(|side| _ = core.thaw(side)));
         }
     }
 

@@ -132,9 +132,9 @@ impl<P: PmuSet> Core<'_, P> {
         self.disable_failed();
     }
 
-    /// Undoes [`freeze`](Self::freeze), perhaps on another CPU.
+    /// Undoes [`freeze`](Self::freeze), perhaps on another CPU. Says whether counters were short.
     #[inline(always)]
-    pub(super) fn thaw(&mut self, side: Side) {
+    pub(super) fn thaw(&mut self, side: Side) -> bool {
         let book = &mut self.sides.of(side).book;
         book.go_live(self.cx.now());
         let mut refused = 0;
@@ -144,9 +144,11 @@ impl<P: PmuSet> Core<'_, P> {
             }
         }
         // The other side has been offered all that is free, unless it is pushed off below.
-        if refused | self.sides.of(side).book.waiting() != 0 {
+        let is_short = refused | self.sides.of(side).book.waiting() != 0;
+        if is_short {
             self.lend().reclaim(side, refused);
         }
+        is_short
     }
 
     /// Gets counters for groups whose turn it is, and which found them taken on their return.

@@ -13,6 +13,8 @@ impl<P: PmuSet> Core<'_, P> {
     /// Gives the next groups their turn, on each PMU for which some are waiting.
     #[inline(never)]
     pub(super) fn rotate(&mut self) {
+        let book = &mut self.sides.task.book;
+        book.rotated_at = book.time(self.cx.now());
         self.paused(|core| {
             // One push at most, or the next PMU's would undo it.
             let mut may_push = true;

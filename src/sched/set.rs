@@ -52,6 +52,7 @@ pub trait Dispatch {
     fn timer(&mut self, all: &mut Table<'_>, cx: &mut Context<'_>);
     fn probe(&mut self, tally: usize, all: &mut Table<'_>, cx: &mut Context<'_>);
     fn tick(&mut self, all: &mut Table<'_>, cx: &mut Context<'_>);
+    fn shortest_poll_interval(&self) -> Option<Duration>;
     fn next_deadline(&self, cx: &mut Context<'_>) -> Option<u64>;
     fn transition(&mut self, transition: Transition, cx: &mut Context<'_>);
 }
@@ -69,9 +70,9 @@ fn apart<B, R>(
     verb(pmu, all, cx)
 }
 
-/// The earlier of two deadlines.
-#[inline]
-pub(super) fn earlier(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+/// The lesser of two deadlines or intervals, where `None` is never.
+#[inline(always)]
+pub(super) fn lesser<T: Ord + Copy>(a: Option<T>, b: Option<T>) -> Option<T> {
     match (a, b) {
         (Some(a), Some(b)) => Some(a.min(b)),
         _ => a.or(b),
@@ -201,8 +202,14 @@ macro_rules! tuple {
             fn tick(&mut self, all: &mut Table<'_>, cx: &mut Context<'_>) {
                 $(self.$n.tick(all, &mut cx.lend());)+
             }
+            #[inline(always)]
+            fn shortest_poll_interval(&self) -> Option<Duration> {
+                let shortest = None;
+                $(let shortest = lesser(shortest, self.$n.poll_interval());)+
+                shortest
+            }
             fn next_deadline(&self, cx: &mut Context<'_>) -> Option<u64> {
-                [$(self.$n.next_deadline(&mut cx.lend())),+].into_iter().fold(None, earlier)
+                [$(self.$n.next_deadline(&mut cx.lend())),+].into_iter().fold(None, lesser)
             }
             fn transition(&mut self, transition: Transition, cx: &mut Context<'_>) {
                 $(self.$n.transition(transition, &mut cx.lend());)+

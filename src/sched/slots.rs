@@ -38,6 +38,8 @@ pub(super) struct Book {
     /// How long the owner has been live. While it is, this is relative to the CPU's clock, and
     /// times enabled are relative to this. So a switch need not visit groups that wait.
     clock: u64,
+    /// In a task's book: how long it had been live at the last rotation that it was in.
+    pub(super) rotated_at: u64,
     /// The tick at which sampling events last got a new budget.
     pub(super) refreshed: u32,
     /// Whether the owner is an online CPU, or a task on one.
@@ -129,6 +131,7 @@ impl Slots {
                 exclusive: 0,
                 had_turn: 0,
                 clock: 0,
+                rotated_at: 0,
                 refreshed: 0,
                 is_live: false,
                 homes: [0; 16],

@@ -92,11 +92,14 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
 
         if state.is_online() {
             let (mut core, pace) = state.core_and_pace(self.context_now());
-            core.paused(
+            let is_short = core.paused(
                 #[inline(always)]
                 |core| core.thaw(Side::Task),
             );
-            // A task that is never running at a tick needs a new budget all the same.
+            // A task that is never running at a tick needs its turns and new budgets all the same.
+            if is_short {
+                core.lend().make_up_rotation(pace);
+            }
             let book = &core.sides.task.book;
             if book.sampling != 0 && book.refreshed != core.cx.local.ticks {
                 core.lend().refresh(Side::Task, pace);

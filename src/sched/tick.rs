@@ -4,7 +4,7 @@ use core::ops::DerefMut;
 use core::time::Duration;
 
 use super::place::{Core, Side};
-use super::set::earlier;
+use super::set::lesser;
 use super::slots::each;
 use super::{Cpu, PmuSet, Slots};
 use crate::pmu::{Context, Event, Flags, Period};
@@ -68,8 +68,8 @@ impl<H: Host, P: PmuSet, const N: usize, S: DerefMut<Target = Slots>> Cpu<H, P, 
         deadline.unwrap_or_else(|_| Some(self.host.now()))
     }
 
-    /// Sets how long a group's turn lasts when counters are short. It is 4 ms at first, and in
-    /// effect never shorter than the time between ticks.
+    /// Sets how long a group's turn lasts when counters are short. It is 4 ms at first. A turn
+    /// that is over ends at the next tick, or when its task is next switched in.
     ///
     /// # Errors
     /// Those of [any call](Self#errors).
@@ -139,6 +139,16 @@ impl<P: PmuSet> Core<'_, P> {
         }
     }
 
+    /// Rotates if the task has run for more than a turn, but never at a tick that did.
+    #[inline(never)]
+    pub(super) fn make_up_rotation(&mut self, pace: &Pace) {
+        let book = &self.sides.task.book;
+        let is_overdue = book.time(self.cx.now()).wrapping_sub(book.rotated_at) > pace.slice;
+        if is_overdue && pace.slice != 0 && book.waiting() != 0 {
+            self.rotate();
+        }
+    }
+
     /// Gives sampling events a new budget, lifts throttles, and shortens overlong periods.
     #[inline(never)]
     pub(super) fn refresh(&mut self, side: Side, pace: &Pace) {
@@ -169,10 +179,9 @@ impl<P: PmuSet> Core<'_, P> {
     /// Reads the counters that would otherwise wrap unseen.
     #[inline(always)]
     fn poll(&mut self, pace: &mut Pace) {
-        let interval = (0..P::LEN)
-            .filter_map(|pmu| self.pmus.poll_interval(pmu))
-            .min();
-        let Some(interval) = interval else { return };
+        let Some(interval) = self.pmus.shortest_poll_interval() else {
+            return;
+        };
         let now = self.cx.now();
         if now.saturating_sub(pace.polled_at) < self.cx.to_ticks(nanos(interval)) / 2 {
             return;
@@ -196,7 +205,7 @@ impl<P: PmuSet> Core<'_, P> {
             slice => slice,
         };
         let mut ask =
-            |from: u64, wait| deadline = earlier(deadline, Some(from.saturating_add(wait)));
+            |from: u64, wait| deadline = lesser(deadline, Some(from.saturating_add(wait)));
         if self.sides.is_anyone_waiting() {
             ask(pace.rotated_at, slice);
         }

@@ -18,6 +18,16 @@ fn direct_reader_gives_the_count_and_survives_reads_and_idle_ticks() {
 }
 
 #[test]
+fn direct_reader_fails_once_its_backend_has_given_up() {
+    let rig = Rig::new(1);
+    let event = rig.open(toy(0));
+    let reader = rig.cpu.events().reader(event).unwrap();
+    rig.hardware.registers().fails_reads = true;
+    rig.read(event);
+    assert_eq!(reader.count(), Err(Error::Stale));
+}
+
+#[test]
 fn direct_reader_fails_after_anything_that_may_have_moved_the_counter() {
     let upsets: [fn(&Rig, kpmu::Handle); 6] = [
         |rig, _| rig.feed(0, 1 << 31),

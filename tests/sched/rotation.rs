@@ -148,6 +148,25 @@ fn tasks_that_alternate_with_the_tick_starve_no_event() {
 }
 
 #[test]
+fn task_that_never_meets_a_tick_rotates_when_it_comes_back() {
+    let (rig, task) = (Rig::new(2), task(1));
+    let events = [(); 4].map(|()| rig.open_for(&task, toy(0)));
+    // Two of its runs make more than a turn, so there are six turns.
+    for _ in 0..12 {
+        rig.run(&task, || {
+            rig.feed(0, 3000);
+            rig.pass(3 * MS);
+        });
+        rig.turn();
+    }
+    for event in events {
+        let reading = rig.read_for(&task, event);
+        assert_eq!((reading.count, reading.time_running), (18_000, 18 * MS));
+        assert_eq!(reading.scaled(), Some(36_000));
+    }
+}
+
+#[test]
 fn cpu_and_task_share_a_counter_and_the_task_keeps_its_turn_over_a_switch() {
     let (rig, task) = (Rig::new(1), task(1));
     let (of_cpu, of_task) = (rig.open(toy(0)), rig.open_for(&task, toy(0)));

@@ -31,6 +31,7 @@ pub struct Registers {
     /// The CPU that events belong on, for a PMU that CPUs share.
     pub reader: Option<u32>,
     pub gives_up: bool,
+    pub fails_reads: bool,
     pub transitions: Vec<Transition>,
     pub rearms: u32,
     /// Runs when the interrupt is unmasked.
@@ -203,7 +204,11 @@ impl Pmu for Toy {
         }
     }
 
-    fn read(&mut self, event: &mut Event, _: &mut Context) {
+    fn read(&mut self, event: &mut Event, cx: &mut Context) {
+        if self.hardware.registers().fails_reads {
+            event.halt();
+            return cx.give_up(event);
+        }
         event.update(self.hardware.value(event.running_on().unwrap()), Width::W32);
     }
 

@@ -135,7 +135,6 @@ impl<B: Bus> X86<B> {
     #[cold]
     pub(super) fn abandon(&mut self, event: &mut Event, cx: &mut Context<'_>) {
         if let Some(counter) = event.running_on() {
-            cx.shared.expire_direct_readers();
             self.stalled |= Set::of(counter);
             self.stop_on(counter, event, cx);
         }
