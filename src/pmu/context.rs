@@ -278,8 +278,14 @@ impl<'a> Context<'a> {
 
     /// Takes a sample that is due, with no thought of throttling.
     #[inline(always)]
-    pub(crate) fn take_sample(&mut self, event: &mut Event) {
+    fn take_sample(&mut self, event: &mut Event) {
         let weight = self.next_period(event);
+        self.record_here(event, weight);
+    }
+
+    /// Records the sample of a period that has been [ended](Self::next_period).
+    #[inline(always)]
+    pub(crate) fn record_here(&mut self, event: &Event, weight: u64) {
         match self.frame {
             Some(frame) if !excludes(event, frame.mode) => self.record(event, weight, frame),
             _ => self.lend_frameless().record_frameless(event, weight),

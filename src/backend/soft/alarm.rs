@@ -117,11 +117,30 @@ impl Tally {
     pub(super) fn serve(&self, rows: &[Index; ROWS], events: &mut Table<'_>, cx: &mut Context<'_>) {
         let (hits, sampling) = (self.hits(), self.sampling.load(Relaxed));
         // One row is the rule, and outside a loop it keeps all that it needs in registers.
-        let quiet = if sampling.is_power_of_two() {
-            serve_row(sampling.trailing_zeros(), hits, rows, events, cx)
+        if sampling.is_power_of_two() {
+            let row = sampling.trailing_zeros();
+            serve_row(row, hits, rows, events, cx, |quiet| {
+                self.postpone(hits, quiet)
+            });
         } else {
-            serve_rows(sampling, hits, rows, &mut events.lend(), &mut cx.lend())
-        };
+            self.serve_rows(rows, &mut events.lend(), &mut cx.lend());
+        }
+    }
+
+    #[inline(never)]
+    fn serve_rows(&self, rows: &[Index; ROWS], events: &mut Table<'_>, cx: &mut Context<'_>) {
+        let (hits, sampling, mut least) = (self.hits(), self.sampling.load(Relaxed), NO_ALARM);
+        for row in (0..ROWS as u32).filter(|row| sampling >> row & 1 != 0) {
+            serve_row(row, hits, rows, events, cx, |quiet| {
+                least = least.min(quiet)
+            });
+        }
+        self.postpone(hits, least);
+    }
+
+    /// Moves the alarms that are set to `quiet` past `hits`.
+    #[inline(always)]
+    fn postpone(&self, hits: Lanes, quiet: u64) {
         for (lane, hits) in [&self.kernel, &self.user].into_iter().zip(hits) {
             if lane.alarm.load(Relaxed) != 0 {
                 lane.alarm.store(hits.wrapping_add(quiet), Relaxed);
@@ -130,7 +149,8 @@ impl Tally {
     }
 }
 
-/// Takes the row's sample if it is due, and returns its [`share`].
+/// Gives `note` the row's next [`share`], and takes its sample if it is due. In this order,
+/// nothing has to be kept while the sample is written.
 #[inline(always)]
 fn serve_row(
     row: u32,
@@ -138,31 +158,21 @@ fn serve_row(
     rows: &[Index; ROWS],
     events: &mut Table<'_>,
     cx: &mut Context<'_>,
-) -> u64 {
+    note: impl FnOnce(u64),
+) {
     let Some(event) = rows.get(row as usize % ROWS).and_then(|&at| events.get(at)) else {
-        return NO_ALARM;
+        return note(NO_ALARM);
     };
     event.catch_up(sum(event, hits));
     if event.period.left(event.count) < 0 {
         write_off(event, 1, &mut cx.lend_frameless());
     }
-    if event.period.left(event.count) == 0 {
-        cx.take_sample(event);
-        return share(event.period.current);
+    match event.period.left(event.count) {
+        0 => {
+            let weight = cx.next_period(event);
+            note(share(event.period.current));
+            cx.record_here(event, weight);
+        }
+        left => note(share(left as u64)),
     }
-    share(event.period.left(event.count) as u64)
-}
-
-#[inline(never)]
-fn serve_rows(
-    sampling: u32,
-    hits: Lanes,
-    rows: &[Index; ROWS],
-    events: &mut Table<'_>,
-    cx: &mut Context<'_>,
-) -> u64 {
-    let sampling = (0..ROWS as u32).filter(|row| sampling >> row & 1 != 0);
-    sampling.fold(NO_ALARM, |quiet, row| {
-        quiet.min(serve_row(row, hits, rows, events, cx))
-    })
 }
