@@ -310,7 +310,9 @@ impl<'a> Context<'a> {
         let (head, ring) = (self.head(event, weight), &self.shared.ring);
         let local = &mut *self.local;
         if event.callers == 0 {
-            local.writer.bare_sample(ring, &head, frame);
+            if !local.writer.try_bare_sample(ring, &head, frame) {
+                local.writer.bare_sample(ring, &{ head }, frame);
+            }
         } else {
             let may_defer = !excludes(event, Mode::User);
             let defer_at = may_defer.then_some(local.ticks);

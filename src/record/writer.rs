@@ -88,16 +88,32 @@ impl Writer {
         ring.lost_at.store(time, Relaxed);
     }
 
-    /// Stores a sample without callers.
+    /// Stores a sample without callers, if the room that is known will do.
     #[inline(always)]
-    pub(crate) fn bare_sample(&mut self, ring: &Ring, head: &SampleHead, frame: &Frame<'_>) {
-        let room = self.want(ring, SAMPLE_WORDS);
+    pub(crate) fn try_bare_sample(
+        &mut self,
+        ring: &Ring,
+        head: &SampleHead,
+        frame: &Frame<'_>,
+    ) -> bool {
+        let room = self.room;
         let Some(words) = room.first_chunk() else {
-            return self.lose(ring, 1, head.time);
+            return false;
         };
         write_sample(words, Header::SAMPLE, SAMPLE_WORDS, head, frame, 0);
         bump(&ring.taken, 1);
         self.commit(ring, room, SAMPLE_WORDS);
+        true
+    }
+
+    /// Stores a sample without callers.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn bare_sample(&mut self, ring: &Ring, head: &SampleHead, frame: &Frame<'_>) {
+        self.want(ring, SAMPLE_WORDS);
+        if !self.try_bare_sample(ring, head, frame) {
+            self.lose(ring, 1, head.time);
+        }
     }
 
     /// Stores a sample with up to `depth` callers. With `defer_at`, the number of the current
