@@ -220,13 +220,13 @@ impl<'a> Frame<'a> {
 
 #[inline(always)]
 fn fill<T>(slots: &[T], mut from: impl Iterator<Item = usize>, store: impl Fn(&T, usize)) -> usize {
-    for (stored, slot) in slots.iter().enumerate() {
-        match from.next() {
-            Some(address) => store(slot, address),
-            None => return stored,
-        }
+    let mut free = slots.iter();
+    while let Some(slot) = free.as_slice().first() {
+        let Some(address) = from.next() else { break };
+        store(slot, address);
+        free.next();
     }
-    slots.len()
+    slots.len().wrapping_sub(free.len())
 }
 
 /// The return addresses in a chain of frame records.
@@ -280,7 +280,7 @@ impl Iterator for Walk {
         let record = core::ptr::with_exposed_provenance::<usize>(at);
         // SAFETY: both words are aligned and inside a range that `Stack::new` was promised is
         // readable. The reads are volatile because the words belong to no Rust object.
-        let (fp, address) = unsafe { (record.read_volatile(), record.add(1).read_volatile()) };
+        let (address, fp) = unsafe { (record.add(1).read_volatile(), record.read_volatile()) };
         self.reach = below_top;
         self.record = fp.wrapping_sub(RECORD_BELOW_POINTER);
         (address != 0).then_some(address)
