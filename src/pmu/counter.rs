@@ -199,6 +199,7 @@ mod tests {
             [0, 2, 63, 255].map(|n| Width::new(n).bits()),
             [2, 2, 63, 64]
         );
+        assert_eq!(Width::new(40).mask(), 0xff_ffff_ffff);
     }
 
     #[test]
@@ -226,6 +227,15 @@ mod tests {
         for (seen, nominal) in [(2800, 1100), (20_000, 10_000), (200, 100), (0, 32)] {
             let mut period = Period::starting_at(0, 1000);
             period.steer(seen, 20, 10, 32);
+            assert_eq!(period.nominal, nominal);
+        }
+    }
+
+    #[test]
+    fn noise_ends_at_twice_and_at_half_the_period() {
+        for (ideal, nominal) in [(1996, 1249), (2000, 2000), (504, 876), (500, 500)] {
+            let mut period = Period::starting_at(0, 1000);
+            period.steer(ideal, 1, 1, 1);
             assert_eq!(period.nominal, nominal);
         }
     }

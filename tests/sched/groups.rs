@@ -266,3 +266,62 @@ fn group_whose_member_was_given_up_on_runs_again_however_it_is_enabled() {
         assert_eq!(rig.read(group).status, Status::Disabled);
     }
 }
+
+#[test]
+fn backend_that_only_says_it_has_made_room_is_not_asked_for_ever() {
+    let rig = Rig::new(2);
+    rig.open(toy(0));
+    rig.hardware.registers().empty_promises = 100;
+    let group = rig.open_group(&[toy(0); 2]);
+    assert_eq!(rig.read(group).status, Status::Waiting);
+    assert_eq!(rig.hardware.registers().empty_promises, 99);
+}
+
+#[test]
+fn counts_of_a_group_are_fresh_and_leave_the_rest_of_the_buffer() {
+    let rig = Rig::new(2);
+    let group = rig.open_group(&[toy(0), toy(1)]);
+    rig.feed(0, 7);
+    rig.feed(1, 9);
+    let mut counts = [1; 3];
+    let member = group.member(1).unwrap();
+    rig.cpu.events().counts(member, &mut counts).unwrap();
+    assert_eq!(counts, [7, 9, 1]);
+}
+
+#[test]
+fn event_can_be_written_while_it_is_disabled_whatever_the_others_are() {
+    let rig = Rig::new(2);
+    let (enabled, disabled) = (rig.open(toy(0)), rig.open(toy(0).with(Options::DISABLED)));
+    let events = rig.cpu.events();
+    assert!(matches!(events.write(enabled, 40), Err(Error::Busy(_))));
+    events.write(disabled, 40).unwrap();
+    events.enable(disabled).unwrap();
+    rig.feed(0, 2);
+    assert_eq!(
+        [enabled, disabled].map(|event| rig.read(event).count),
+        [2, 42]
+    );
+}
+
+#[test]
+fn slot_keeps_nothing_of_the_event_that_was_closed_in_it() {
+    for option in [Options::PINNED, Options::EXCLUSIVE] {
+        let rig = Rig::new(2);
+        let old = rig.open(toy(0).with(option));
+        rig.cpu.events().close(old).unwrap();
+        let events = [(); 4].map(|()| rig.open(toy(0)));
+        (0..4).for_each(|_| rig.turn());
+        assert_eq!(events.map(|event| rig.read(event).count), [2000; 4]);
+    }
+}
+
+#[test]
+fn closing_one_sampler_leaves_the_other_its_budget() {
+    let rig = Rig::new(2);
+    rig.cpu.set_sample_limit(3).unwrap();
+    let [closed, _] = [1, 0].map(|signal| rig.open(toy(signal).period(500)));
+    rig.cpu.events().close(closed).unwrap();
+    (0..5).for_each(|_| rig.turn());
+    assert_eq!(rig.samples().len(), 10);
+}

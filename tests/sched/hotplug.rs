@@ -222,3 +222,40 @@ fn socket_passes_on_inheritance_direct_reads_and_its_reader() {
     hardware.registers().reader = Some(5);
     assert_eq!(rig.cpu.offline().unwrap().collect::<Vec<_>>(), [5]);
 }
+
+#[test]
+fn adopted_sampler_goes_on_with_its_period_in_another_slot() {
+    let gone = Rig::new(1);
+    let heir = gone.sibling(1, 2);
+    let resident = heir.open(toy(1));
+    let event = gone.open(toy(0).period(100));
+    gone.feed(0, 60);
+    gone.hardware.registers().reader = Some(1);
+    assert_eq!(gone.cpu.offline().unwrap().count(), 1);
+    heir.cpu.adopt(&gone.cpu).unwrap();
+    heir.feed(0, 150);
+    assert_eq!(heir.samples().len(), 2);
+    assert_eq!(
+        (heir.read(event).count, heir.read(resident).count),
+        (210, 0)
+    );
+}
+
+#[test]
+fn socket_refuses_a_group_that_its_backend_cannot_fit() {
+    let rig = Rig::new(4);
+    rig.plug_spare(2);
+    let opened = (rig.cpu.events()).open_group(&[spare(0); 3], Privilege::Kernel);
+    assert_eq!(opened, Err(Error::GroupCannotFit));
+}
+
+#[test]
+fn first_event_of_a_successor_gives_its_claim_back() {
+    let rig = Rig::new(1);
+    rig.plug_spare(1);
+    let successor = rig.plug_spare(1);
+    let event = rig.open(spare(0));
+    assert_eq!(successor.registers().claims, 1);
+    rig.cpu.events().close(event).unwrap();
+    assert_eq!(successor.registers().claims, 0);
+}

@@ -103,6 +103,13 @@ pub fn task(id: u32) -> Task {
     Task::with_slots(id, Box::new(Slots::new::<8>()))
 }
 
+fn addresses(chain: impl ExactSizeIterator<Item = u64>) -> Vec<u64> {
+    let promised = chain.len();
+    let addresses: Vec<_> = chain.collect();
+    assert_eq!(addresses.len(), promised);
+    addresses
+}
+
 impl Rig {
     pub fn new(counters: u8) -> Self {
         Self::with_ring(counters, 1 << 16)
@@ -210,8 +217,8 @@ impl Rig {
                     period: sample.period,
                     mode: sample.mode,
                     pc: sample.pc,
-                    kernel: sample.kernel.collect(),
-                    user: sample.user.collect(),
+                    kernel: addresses(sample.kernel),
+                    user: addresses(sample.user),
                 })),
                 Record::Lost { samples, .. } => Some(Seen::Lost(samples)),
                 Record::Throttle { .. } => Some(Seen::Throttle),

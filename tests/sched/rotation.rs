@@ -244,3 +244,27 @@ fn group_gets_its_turn_when_it_is_short_of_the_counters_of_a_second_pmu() {
         assert_eq!(running, [16 * MS; 2]);
     }
 }
+
+#[test]
+fn deadline_is_the_earliest_of_those_that_are_asked_for() {
+    let rig = Rig::new(1);
+    rig.hardware.registers().has_no_interrupt = true;
+    rig.open(toy(0));
+    assert_eq!(rig.cpu.next_deadline(), Some(2000 * MS));
+    rig.open(toy(0));
+    assert_eq!(rig.cpu.next_deadline(), Some(4 * MS));
+}
+
+#[test]
+fn pinned_event_leaves_the_groups_of_another_pmu_on_their_counters() {
+    let rig = Rig::new(1);
+    rig.plug_spare(1);
+    let (first, second) = (rig.open(spare(0)), rig.open(spare(0)));
+    rig.open(toy(0));
+    rig.turn();
+    rig.open(toy(0).with(Options::PINNED));
+    assert_eq!(
+        [first, second].map(|event| rig.read(event).status),
+        [Status::Waiting, Status::Running]
+    );
+}

@@ -231,3 +231,17 @@ fn least_period_of_the_hardware_refuses_a_shorter_one_and_bounds_a_frequency() {
     let samples = rig.samples().len();
     assert!(samples.abs_diff(100_000 / 32) < 150, "{samples}");
 }
+
+#[test]
+fn period_of_a_counter_and_frequency_of_a_clock_change_without_the_clock_rate() {
+    let rig = Rig::without_rate(1, 1024);
+    let clock = kpmu::Attr::software(kpmu::Software::CpuClock);
+    for (attr, sampling, left) in [
+        (toy(0), Sampling::Period(7), 7),
+        (clock, Sampling::Frequency(100), 10 * MS),
+    ] {
+        let event = rig.open(attr.period(MS));
+        rig.cpu.events().set_sampling(event, sampling).unwrap();
+        assert_eq!(rig.read(event).until_sample, Some(left));
+    }
+}

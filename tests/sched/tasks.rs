@@ -2,7 +2,7 @@
 
 use kpmu::{Error, Options, Privilege, Slots, Status};
 
-use crate::rig::{MS, Rig, Task, task, toy};
+use crate::rig::{MS, Rig, Seen, Task, task, toy};
 
 #[test]
 fn event_follows_its_task_across_switches_and_cpus() {
@@ -243,4 +243,43 @@ fn exit_needs_no_heir_that_has_no_events_or_is_the_task_itself() {
     other.run(&stranger, || rig.cpu.exit(&first, Some(&stranger)).unwrap());
     rig.cpu.exit(&second, Some(&second)).unwrap();
     assert_eq!(rig.hardware.registers().claims, 0);
+}
+
+#[test]
+fn copy_of_a_throttled_event_samples_and_answers_no_throttle_of_its_parent() {
+    let (rig, parent, child) = (Rig::new(1), task(1), task(2));
+    rig.cpu.set_sample_limit(2).unwrap();
+    rig.open_for(&parent, toy(0).period(10).with(Options::INHERIT));
+    rig.run(&parent, || {
+        rig.feed(0, 50);
+        rig.cpu.fork(&parent, &child).unwrap();
+    });
+    assert_eq!(rig.drain().pop(), Some(Seen::Throttle));
+    rig.run(&child, || rig.feed(0, 10));
+    let owners: Vec<_> = rig.samples().iter().map(|sample| sample.task).collect();
+    assert_eq!(owners, [2]);
+}
+
+#[test]
+fn copy_of_a_failed_event_is_merely_disabled() {
+    let (rig, parent, child) = (Rig::new(1), task(1), task(2));
+    let event = rig.open_for(&parent, toy(0).period(10).with(Options::INHERIT));
+    rig.hardware.registers().gives_up = true;
+    rig.run(&parent, || rig.feed(0, 10));
+    rig.cpu.fork(&parent, &child).unwrap();
+    assert_eq!(
+        [&parent, &child].map(|task| rig.read_for(task, event).status),
+        [Status::Failed, Status::Disabled]
+    );
+}
+
+#[test]
+fn task_that_has_exited_leaves_the_cpu_to_the_next_without_a_switch_out() {
+    let (rig, first, second) = (Rig::new(1), task(1), task(2));
+    rig.open_for(&first, toy(0));
+    let event = rig.open_for(&second, toy(0));
+    rig.cpu.switch_in(&first).unwrap();
+    rig.cpu.exit(&first, None).unwrap();
+    rig.run(&second, || rig.feed(0, 5));
+    assert_eq!(rig.read_for(&second, event).count, 5);
 }

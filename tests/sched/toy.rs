@@ -32,6 +32,8 @@ pub struct Registers {
     pub reader: Option<u32>,
     pub gives_up: bool,
     pub fails_reads: bool,
+    /// How many more times it says that it has made room, without making any.
+    pub empty_promises: u32,
     pub transitions: Vec<Transition>,
     pub rearms: u32,
     /// Runs when the interrupt is unmasked.
@@ -171,6 +173,10 @@ impl Pmu for Toy {
     }
 
     fn make_room(&mut self, newcomer: Index, events: &mut Table, cx: &mut Context) -> bool {
+        if self.hardware.registers().empty_promises != 0 {
+            self.hardware.registers().empty_promises -= 1;
+            return true;
+        }
         let is_picky = events.get(newcomer).unwrap().code == PICKY;
         let free = self.owners.iter().position(|&owner| owner == Index::NONE);
         let in_the_way = events.get(self.owners[0]).filter(|e| e.code != PICKY);
