@@ -311,6 +311,7 @@ impl<'a> Context<'a> {
         let local = &mut *self.local;
         if event.callers == 0 {
             if !local.writer.try_bare_sample(ring, &head, frame) {
+                // It lends a copy, so that `head` can stay in registers where there is room.
                 local.writer.bare_sample(ring, &{ head }, frame);
             }
         } else {

@@ -135,7 +135,7 @@ impl Writer {
         };
         let slots = rest.get(..depth).unwrap_or(rest);
         let callers = frame.store_callers(slots, |slot, address| slot.set(address as u64));
-        let (mut kind, mut len) = (Header::SAMPLE, SAMPLE_WORDS + callers);
+        let (mut kind, mut len) = (Header::SAMPLE, SAMPLE_WORDS.wrapping_add(callers));
         if let (true, Some(tick)) = (frame.defers_user_stack, defer_at) {
             let Some(record) = room.get(..longest) else {
                 return self.lose(ring, 1, head.time);

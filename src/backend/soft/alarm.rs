@@ -130,7 +130,7 @@ impl Tally {
     #[inline(never)]
     fn serve_rows(&self, rows: &[Index; ROWS], events: &mut Table<'_>, cx: &mut Context<'_>) {
         let (hits, sampling, mut least) = (self.hits(), self.sampling.load(Relaxed), NO_ALARM);
-        for row in (0..ROWS as u32).filter(|row| sampling >> row & 1 != 0) {
+        for row in (0..ROWS as u32).filter(|&row| sampling.wrapping_shr(row) & 1 != 0) {
             serve_row(row, hits, rows, events, cx, |quiet| {
                 least = least.min(quiet)
             });
