@@ -223,3 +223,32 @@ fn jittered_delays_vary_by_half_a_period() {
     assert!(delays.iter().all(|delay| (4000..=12_000).contains(delay)));
     assert!(delays.iter().any(|&delay| delay < 5000) && delays.iter().any(|&delay| delay > 11_000));
 }
+
+#[test]
+fn deep_stack_keeps_its_innermost_128_addresses() {
+    let (profiler, callers) = (profiler::<512>(0, 0), Vec::from_iter(2..=200));
+    profiler.sample(1, &Frame::kernel(1).with_callers(&callers));
+    let told = decode(&recording(&mut Log::new(), &profiler));
+    let Told::Sample { chain, .. } = &told[3] else {
+        panic!("{told:?}");
+    };
+    assert_eq!(*chain, Vec::from_iter(1..=128));
+}
+
+#[test]
+fn boots_that_begin_to_sample_at_different_times_can_be_told_apart() {
+    let boot = |time| {
+        let (profiler, mut payload) = (profiler::<512>(0, 0), [0; MAX_PAYLOAD]);
+        sample_at(&profiler, [time]);
+        let text = recording(&mut Log::new(), &profiler);
+        let first = text.lines().next().unwrap().as_bytes();
+        let (line, mut boot) = (Line::parse(first, &mut payload).unwrap(), None);
+        Decoder::new().decode(line.records, |record| {
+            if let Record::Stream(stream) = record {
+                boot = Some(stream.boot);
+            }
+        });
+        boot.unwrap()
+    };
+    assert_ne!(boot(100), boot(101));
+}

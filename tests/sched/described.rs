@@ -1,24 +1,31 @@
 //! A log describes events and tasks again for a reader that has missed the first time.
 
+use std::collections::HashMap;
+
 use kpmu::Log;
 use kpmu::wire::{Decoder, Line, MAX_PAYLOAD, Record};
 
 use crate::rig::{Rig, task, toy};
 
-fn descriptions(log: &mut Log, rig: &Rig) -> Vec<String> {
+/// Drains the ring as one recording, and shows `visit` what a reader of it finds.
+fn record(log: &mut Log, rig: &Rig, mut visit: impl FnMut(Record)) {
     let mut text = String::new();
     log.drain(rig.cpu.ring(), &mut text).unwrap();
     log.finish(&mut text).unwrap();
-    let mut found = Vec::new();
     for line in text.lines() {
         let mut payload = [0; MAX_PAYLOAD];
         let line = Line::parse(line.as_bytes(), &mut payload).unwrap();
-        Decoder::new().decode(line.records, |record| match record {
-            Record::Event(event) => found.push(format!("event {}", event.name)),
-            Record::Task(it) => found.push(format!("task {} in {}: {}", it.id, it.space, it.name)),
-            _ => {}
-        });
+        Decoder::new().decode(line.records, &mut visit);
     }
+}
+
+fn descriptions(log: &mut Log, rig: &Rig) -> Vec<String> {
+    let mut found = Vec::new();
+    record(log, rig, |record| match record {
+        Record::Event(event) => found.push(format!("event {}", event.name)),
+        Record::Task(it) => found.push(format!("task {} in {}: {}", it.id, it.space, it.name)),
+        _ => {}
+    });
     found
 }
 
@@ -43,4 +50,21 @@ fn next_recording_names_just_the_tasks_that_it_samples_by_their_latest_names() {
         descriptions(&mut log, &rig),
         ["event beats", "task 7 in 2: worker"]
     );
+}
+
+#[test]
+fn each_sample_points_to_the_description_of_its_own_event() {
+    let rig = Rig::new(2);
+    rig.open(toy(1).named("one").period(10));
+    rig.open(toy(2).named("two").period(10));
+    [1, 2, 1]
+        .into_iter()
+        .for_each(|signal| rig.feed(signal, 10));
+    let (mut names, mut sampled) = (HashMap::new(), Vec::new());
+    record(&mut Log::new(), &rig, |record| match record {
+        Record::Event(event) => _ = names.insert(event.id, event.name.to_owned()),
+        Record::Sample(sample) => sampled.push(names[&sample.event].clone()),
+        _ => {}
+    });
+    assert_eq!(sampled, ["one", "two", "one"]);
 }

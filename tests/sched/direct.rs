@@ -82,3 +82,15 @@ fn measure_counts_its_closure_though_the_task_migrates_and_leaves_nothing_open()
     second.cpu.switch_out(&task).unwrap();
     assert!(!task.is_monitored());
 }
+
+#[test]
+fn counter_without_an_interrupt_is_polled_at_half_its_interval_and_no_sooner() {
+    let rig = Rig::new(1);
+    rig.hardware.registers().has_no_interrupt = true;
+    let reader = rig.cpu.events().reader(rig.open(toy(0))).unwrap();
+    // The toy asks to be read every two seconds.
+    (0..249).for_each(|_| rig.turn());
+    assert_eq!(reader.count(), Ok(249_000));
+    rig.turn();
+    assert_eq!(reader.count(), Err(Error::Stale));
+}

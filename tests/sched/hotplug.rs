@@ -4,6 +4,7 @@ use kpmu::pmu::{Catalog, Transition};
 use kpmu::{Error, Options, Privilege, Status};
 
 use crate::rig::{MS, Rig, spare, task, toy};
+use crate::toy::{PICKY, SPARE};
 
 #[test]
 fn offline_cpu_keeps_its_totals_and_any_cpu_can_read_them() {
@@ -258,4 +259,23 @@ fn first_event_of_a_successor_gives_its_claim_back() {
     assert_eq!(successor.registers().claims, 1);
     rig.cpu.events().close(event).unwrap();
     assert_eq!(successor.registers().claims, 0);
+}
+
+#[test]
+fn socket_names_the_events_of_its_backend_once_it_has_one() {
+    let rig = Rig::new(1);
+    let catalog = || {
+        let (mut names, mut config) = (Vec::new(), None);
+        let mut visit = |pmu: &dyn kpmu::Pmu| {
+            if pmu.describe().kind == SPARE {
+                pmu.events(&mut |name, _| names.push(name.to_owned()));
+                config = Some(pmu.find_event("Picky").map(|it| it.config));
+            }
+        };
+        rig.cpu.for_each_pmu(&mut visit).unwrap();
+        (names, config.expect("the socket has its kind"))
+    };
+    assert_eq!(catalog(), (vec![], None));
+    rig.plug_spare(1);
+    assert_eq!(catalog(), (vec!["picky".to_owned()], Some(PICKY)));
 }

@@ -268,3 +268,22 @@ fn pinned_event_leaves_the_groups_of_another_pmu_on_their_counters() {
         [Status::Waiting, Status::Running]
     );
 }
+
+#[test]
+fn count_that_took_no_time_is_its_own_estimate() {
+    let rig = Rig::new(1);
+    let event = rig.open(toy(0));
+    assert_eq!(rig.read(event).scaled(), None);
+    rig.feed(0, 7);
+    assert_eq!(rig.read(event).scaled(), Some(7));
+}
+
+#[test]
+fn times_are_ticks_until_the_clock_rate_is_known() {
+    let rig = Rig::without_rate(1, 64);
+    let event = rig.open(toy(0));
+    rig.pass(300);
+    assert_eq!(rig.read(event).time_enabled, 300);
+    rig.cpu.set_clock_rate(100 * MS).unwrap();
+    assert_eq!(rig.read(event).time_enabled, 3000);
+}

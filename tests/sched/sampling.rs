@@ -245,3 +245,22 @@ fn period_of_a_counter_and_frequency_of_a_clock_change_without_the_clock_rate() 
         assert_eq!(rig.read(event).until_sample, Some(left));
     }
 }
+
+#[test]
+fn period_is_cut_once_two_intervals_pass_without_a_sample() {
+    let rig = Rig::new(1);
+    let event = rig.open(toy(0).frequency(10));
+    run_at(&rig, 100, 2000);
+    rig.samples();
+    while rig.samples().is_empty() {
+        run_at(&rig, 100, 1);
+    }
+    let left = rig.read(event).until_sample;
+    let left_after = |millis| {
+        rig.pass(millis * MS);
+        rig.cpu.tick();
+        rig.read(event).until_sample
+    };
+    assert_eq!(left_after(190), left);
+    assert!(left_after(20) < left);
+}

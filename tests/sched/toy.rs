@@ -4,8 +4,8 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use kpmu::pmu::{
-    Capabilities, Context, Description, Direct, Event, Index, Pause, ReadCounter, Request, Table,
-    Transition, Width,
+    Capabilities, Context, Description, Direct, Encoding, Event, Index, Pause, ReadCounter,
+    Request, Table, Transition, Width,
 };
 use kpmu::{Claim, Error, Exclude, Kind, Pmu};
 
@@ -234,6 +234,10 @@ impl Pmu for Toy {
             }
         }
         claim
+    }
+
+    fn events(&self, visit: &mut dyn FnMut(&str, Encoding)) {
+        visit("picky", Encoding::new(self.description.kind, PICKY));
     }
 
     fn pause(&mut self, _: Pause) {

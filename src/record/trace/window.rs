@@ -86,4 +86,15 @@ mod tests {
         let window = Window::choose(layout(&[8192; 4]), 24576, 24576).unwrap();
         assert_eq!((window.skip, window.len), (0, 8184));
     }
+
+    #[test]
+    fn window_moves_only_for_more_room() {
+        let pages = layout(&[4096; 2]);
+        let from = |head, tail| Window::choose(pages, head, tail).map(|it| (it.skip, it.len));
+        // Each chunk holds 170 records.
+        assert_eq!(from(0, 0), Some((0, 4080)));
+        assert_eq!(from(24, 24), Some((4080, 4080)));
+        // On the second lap, with the reader 24 records into the other chunk.
+        assert_eq!(from(8192 + 24, 4104 + 576), Some((0, 4056)));
+    }
 }
