@@ -264,3 +264,17 @@ fn period_is_cut_once_two_intervals_pass_without_a_sample() {
     assert_eq!(left_after(190), left);
     assert!(left_after(20) < left);
 }
+
+#[test]
+fn switch_gives_a_task_no_new_budget_before_the_next_tick() {
+    let (rig, task) = (Rig::new(1), task(1));
+    rig.cpu.set_sample_limit(2).unwrap();
+    rig.open_for(&task, toy(1).period(10));
+    rig.turn();
+    (0..5).for_each(|_| rig.run(&task, || rig.feed(1, 10)));
+    let seen = rig.drain();
+    assert!(
+        matches!(seen[..], [Seen::Sample(_), Seen::Sample(_), Seen::Throttle]),
+        "{seen:?}"
+    );
+}
