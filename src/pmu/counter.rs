@@ -222,21 +222,24 @@ mod tests {
         assert_eq!((period.left(100), period.current), (50, 150));
     }
 
+    /// What one step of steering makes of a period of 1000.
+    fn steered(seen: u64, elapsed: u64, interval: u64, least: u64) -> u64 {
+        let mut period = Period::starting_at(0, 1000);
+        period.steer(seen, elapsed, interval, least);
+        period.nominal
+    }
+
     #[test]
     fn steering_smooths_noise_and_follows_a_new_phase() {
         for (seen, nominal) in [(2800, 1100), (20_000, 10_000), (200, 100), (0, 32)] {
-            let mut period = Period::starting_at(0, 1000);
-            period.steer(seen, 20, 10, 32);
-            assert_eq!(period.nominal, nominal);
+            assert_eq!(steered(seen, 20, 10, 32), nominal);
         }
     }
 
     #[test]
     fn noise_ends_at_twice_and_at_half_the_period() {
         for (ideal, nominal) in [(1996, 1249), (2000, 2000), (504, 876), (500, 500)] {
-            let mut period = Period::starting_at(0, 1000);
-            period.steer(ideal, 1, 1, 1);
-            assert_eq!(period.nominal, nominal);
+            assert_eq!(steered(ideal, 1, 1, 1), nominal);
         }
     }
 
