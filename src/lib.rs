@@ -71,6 +71,7 @@
 
 mod attr;
 pub mod backend;
+mod bits;
 mod error;
 pub mod hal;
 mod host;

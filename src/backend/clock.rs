@@ -23,6 +23,7 @@
 //! # Ok::<(), kpmu::Error>(())
 //! ```
 
+use crate::bits::each;
 use crate::pmu::{
     Capabilities, Context, Description, Encoding, Event, Flags, Index, MAX_PERIOD, Period, Pmu,
     Request, Table, Unit, Width,
@@ -125,9 +126,8 @@ impl<T: Timer> Clock<T> {
 
     #[inline(never)]
     fn serve_all(&self, events: &mut Table<'_>, cx: &mut Context<'_>) -> u64 {
-        let running = (0..u8::BITS).filter(|sampler| self.running >> sampler & 1 != 0);
-        running.fold(NEVER, |delay, sampler| {
-            delay.min(self.serve(sampler, events, cx))
+        each(self.running.into()).fold(NEVER, |delay, sampler| {
+            delay.min(self.serve(sampler.into(), events, cx))
         })
     }
 

@@ -5,8 +5,8 @@ use core::ops::DerefMut;
 use super::access::Time;
 use super::place::{Core, Side};
 use super::reading::Place;
-use super::slots::bit;
 use super::{Cpu, Handle, PmuSet, Reading, Slots, Status, Task};
+use crate::bits::bit;
 use crate::pmu::{Context, Event, Flags, MAX_PERIOD, Period};
 use crate::{Attr, Error, Host, Privilege, Sampling};
 

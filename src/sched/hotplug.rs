@@ -5,8 +5,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::cpu::{Life, State};
 use super::place::{Core, Side};
-use super::slots::each;
 use super::{Cpu, PmuSet, Slots, Socket};
+use crate::bits::each;
 use crate::pmu::{Event, Pmu, Transition};
 use crate::{Error, Host, Options};
 

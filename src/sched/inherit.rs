@@ -4,8 +4,8 @@ use core::ops::DerefMut;
 
 use super::access::Time;
 use super::place::{Core, Side};
-use super::slots::{bit, each};
 use super::{Cpu, PmuSet, Slots, Task};
+use crate::bits::{bit, each};
 use crate::pmu::Flags;
 use crate::{Error, Host, Options};
 

@@ -2,8 +2,8 @@
 
 use super::inherit::{destroy_first, destroy_group};
 use super::place::{Core, Refusal, Side, pmus_of};
-use super::slots::{bit, each};
 use super::{PmuSet, Slots};
+use crate::bits::{bit, each};
 use crate::pmu::{Capabilities, Context, Event, Flags, Index, Request};
 use crate::{Attr, Error, Exclude, MAX_GROUP, Options, Privilege};
 

@@ -1,8 +1,9 @@
 //! Putting a group on its PMUs, whole or not at all, and taking it off.
 
 use super::PmuSet;
-use super::slots::{Slots, bit};
+use super::slots::Slots;
 use crate::Error;
+use crate::bits::bit;
 use crate::pmu::{Context, Event, Index, Pause, Table};
 
 /// Whose events.

@@ -2,8 +2,8 @@
 
 use super::PmuSet;
 use super::place::{Brief, Core, Refusal, Side, pmus_of};
-use super::slots::{bit, each};
 use crate::Error;
+use crate::bits::{bit, each};
 use crate::pmu::Flags;
 
 impl<P: PmuSet> Core<'_, P> {

@@ -5,9 +5,9 @@
 //! step with the tick and starve an event.
 
 use super::place::{Core, Side};
-use super::slots::{bit, each};
 use super::{PmuSet, Slots};
 use crate::Error;
+use crate::bits::{bit, each};
 
 impl<P: PmuSet> Core<'_, P> {
     /// Gives the next groups their turn, on each PMU for which some are waiting.

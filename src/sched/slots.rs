@@ -3,6 +3,7 @@
 //! A group lies in adjacent slots, leader first, and is known by its leader's slot.
 
 use crate::Options;
+use crate::bits::{bit, each};
 use crate::pmu::{Event, Flags};
 
 /// Storage for the events of one task: up to 64, each member of a group in a slot of its own.
@@ -48,24 +49,6 @@ pub(super) struct Book {
     homes: [u64; 16],
     /// In a task's book: for each PMU, the rotations since all its groups last had a turn.
     pub(super) passed_over: [u8; 16],
-}
-
-/// The bit of a slot.
-#[inline(always)]
-pub(super) const fn bit(slot: u8) -> u64 {
-    1 << (slot % 64)
-}
-
-/// The slots of a set, lowest first.
-#[inline(always)]
-pub(super) fn each(mut set: u64) -> impl Iterator<Item = u8> {
-    core::iter::from_fn(move || {
-        let slot = set.trailing_zeros() as u8;
-        (set != 0).then(|| {
-            set &= set - 1;
-            slot
-        })
-    })
 }
 
 /// The bits of a group of `len` from `slot` on.

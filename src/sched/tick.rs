@@ -5,8 +5,8 @@ use core::time::Duration;
 
 use super::place::{Core, Side};
 use super::set::lesser;
-use super::slots::each;
 use super::{Cpu, PmuSet, Slots};
+use crate::bits::each;
 use crate::pmu::{Context, Event, Flags, Period};
 use crate::{Error, Host};
 

@@ -3,6 +3,7 @@
 use super::events::{self, CYCLES, EventSet, INSTRUCTIONS};
 use super::firmware::{Firmware, Info, Selection};
 use crate::Error;
+use crate::bits::{bit, each};
 use crate::hal::sbi::SbiBus;
 use crate::pmu::{Index, Width};
 
@@ -68,20 +69,6 @@ impl Counter {
     pub(super) fn width(&self) -> Width {
         Width::new(self.bits.into())
     }
-}
-
-/// The numbers of the counters in a mask.
-pub(super) fn each(mut mask: u64) -> impl Iterator<Item = u8> {
-    core::iter::from_fn(move || {
-        let lowest = (mask != 0).then(|| mask.trailing_zeros() as u8);
-        mask &= mask.wrapping_sub(1);
-        lowest
-    })
-}
-
-#[inline]
-pub(super) fn bit(counter: u8) -> u64 {
-    1 << (counter % 64)
 }
 
 /// Every counter, by the firmware's numbers. The other fields are masks of them.

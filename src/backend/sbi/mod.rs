@@ -26,9 +26,10 @@ mod firmware;
 
 use core::time::Duration;
 
-use self::counters::{Class, Counters, bit, each};
+use self::counters::{Class, Counters};
 use self::events::{CYCLES, EventSet, INSTRUCTIONS};
 use self::firmware::{Firmware, Selection};
+use crate::bits::{bit, each};
 use crate::hal::sbi::SbiBus;
 use crate::pmu::{
     Capabilities, Claim, Context, Description, Direct, Encoding, Event, Field, Members, Pmu,

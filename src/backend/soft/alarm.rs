@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::ROWS;
 use crate::Exclude;
+use crate::bits::each;
 use crate::pmu::{Context, Event, Index, Table, Tally, Width};
 
 /// More hits than there will ever be.
@@ -130,8 +131,8 @@ impl Tally {
     #[inline(never)]
     fn serve_rows(&self, rows: &[Index; ROWS], events: &mut Table<'_>, cx: &mut Context<'_>) {
         let (hits, sampling, mut least) = (self.hits(), self.sampling.load(Relaxed), NO_ALARM);
-        for row in (0..ROWS as u32).filter(|&row| sampling.wrapping_shr(row) & 1 != 0) {
-            serve_row(row, hits, rows, events, cx, |quiet| {
+        for row in each(sampling.into()) {
+            serve_row(row.into(), hits, rows, events, cx, |quiet| {
                 least = least.min(quiet)
             });
         }

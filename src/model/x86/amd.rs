@@ -2,9 +2,10 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::counter::{self, Counter, ENABLE, INTERRUPT, bits, checked, ones, store};
+use super::counter::{self, Counter, ENABLE, INTERRUPT, checked, ones, store};
 use super::device::{Access, Device};
 use super::{Leaves, Model, Work};
+use crate::bits::each;
 use crate::hal::x86::{Cpuid, Processor, Vendor};
 use crate::{Error, Mode};
 
@@ -91,7 +92,7 @@ impl Amd {
     }
 
     fn count(&self, cpu: &Model, mode: Mode, events: impl Fn(u64) -> u64) {
-        for (at, counter) in bits(self.present).zip(&self.counters) {
+        for (at, counter) in each(self.present).map(usize::from).zip(&self.counters) {
             let select = self.active_select(at);
             let counts = counter::counts_in(select, mode)
                 && self.sees_host(select)
@@ -181,6 +182,6 @@ impl Device for Amd {
     }
 
     fn is_watching(&self) -> bool {
-        bits(self.present).any(|at| self.active_select(at) != 0)
+        each(self.present).any(|at| self.active_select(at.into()) != 0)
     }
 }

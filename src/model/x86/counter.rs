@@ -58,12 +58,3 @@ pub(super) fn checked(value: u64, valid: u64) -> Result<u64, Error> {
 pub(super) fn ones(count: u32) -> u64 {
     1_u64.checked_shl(count).map_or(u64::MAX, |next| next - 1)
 }
-
-/// The numbers of the bits that are set.
-pub(super) fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
-    core::iter::from_fn(move || {
-        let lowest = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
-        mask &= mask - 1;
-        Some(lowest)
-    })
-}

@@ -2,9 +2,10 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::counter::{self, Counter, ENABLE, INTERRUPT, KERNEL, USER, bits, checked, ones, store};
+use super::counter::{self, Counter, ENABLE, INTERRUPT, KERNEL, USER, checked, ones, store};
 use super::device::{Access, Device};
 use super::{Leaves, Model, Work};
+use crate::bits::each;
 use crate::hal::x86::{Cpuid, Processor, Vendor};
 use crate::{Error, Mode};
 
@@ -172,7 +173,7 @@ impl Intel {
         } else {
             u64::MAX
         };
-        bits(control & self.shape.counters)
+        each(control & self.shape.counters).map(usize::from)
     }
 
     fn count(&self, cpu: &Model, mode: Mode, events: impl Fn(u64) -> u64) {
@@ -202,14 +203,16 @@ impl Intel {
 
     fn fixed_control_bits(&self) -> u64 {
         let field = if self.shape.has_any_thread { 0xf } else { 0xb };
-        bits(self.shape.counters >> FIXED).fold(0, |all, index| all | field << (4 * index))
+        each(self.shape.counters >> FIXED).fold(0, |all, index| all | field << (4 * index))
     }
 
     fn in_use(&self) -> u64 {
-        bits(self.shape.counters).fold(0, |all, at| {
-            let (select, used) = (self.select(at), if at < FIXED { 0xff } else { ENABLE });
-            all | u64::from(select & used != 0) << at | u64::from(select & INTERRUPT != 0) << 63
-        })
+        each(self.shape.counters)
+            .map(usize::from)
+            .fold(0, |all, at| {
+                let (select, used) = (self.select(at), if at < FIXED { 0xff } else { ENABLE });
+                all | u64::from(select & used != 0) << at | u64::from(select & INTERRUPT != 0) << 63
+            })
     }
 }
 
