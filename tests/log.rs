@@ -1,9 +1,13 @@
 //! From a ring to the wire, and the timer-only profiler.
 
+mod records;
+
 use std::fmt::{self, Write};
 
-use kpmu::wire::{Decoder, Identity, Line, MAX_PAYLOAD, Record};
+use kpmu::wire::{Identity, Record};
 use kpmu::{Error, Frame, Log, Profiler, Word};
+
+use crate::records::each_record;
 
 #[derive(Clone, Debug, PartialEq)]
 enum Told {
@@ -31,33 +35,29 @@ fn profiler<const WORDS: usize>(cpu: u32, rate: u64) -> Profiler {
 }
 
 fn decode(log: &str) -> Vec<Told> {
-    let (mut told, mut decoder) = (Vec::new(), Decoder::new());
-    for line in log.lines() {
-        let mut payload = [0; MAX_PAYLOAD];
-        let line = Line::parse(line.as_bytes(), &mut payload).unwrap();
-        decoder.decode(line.records, |record| {
-            told.push(match record {
-                Record::Stream(it) => Told::Machine {
-                    cpus: it.cpus,
-                    rate: it.ticks_per_second,
-                },
-                Record::Image(it) => Told::Image {
-                    has_identity: it.identity.is_some(),
-                },
-                Record::Event(it) => Told::Event(it.name.into()),
-                Record::Sample(it) => Told::Sample {
-                    cpu: it.cpu,
-                    task: it.task,
-                    time: it.time,
-                    period: it.period,
-                    chain: [it.pc].iter().chain(it.kernel).copied().collect(),
-                },
-                Record::Lost(it) => Told::Lost(it.count),
-                Record::End => Told::End,
-                other => panic!("{other:?}"),
-            });
+    let mut told = Vec::new();
+    each_record(log.lines(), |record| {
+        told.push(match record {
+            Record::Stream(it) => Told::Machine {
+                cpus: it.cpus,
+                rate: it.ticks_per_second,
+            },
+            Record::Image(it) => Told::Image {
+                has_identity: it.identity.is_some(),
+            },
+            Record::Event(it) => Told::Event(it.name.into()),
+            Record::Sample(it) => Told::Sample {
+                cpu: it.cpu,
+                task: it.task,
+                time: it.time,
+                period: it.period,
+                chain: [it.pc].iter().chain(it.kernel).copied().collect(),
+            },
+            Record::Lost(it) => Told::Lost(it.count),
+            Record::End => Told::End,
+            other => panic!("{other:?}"),
         });
-    }
+    });
     told
 }
 
@@ -238,12 +238,10 @@ fn deep_stack_keeps_its_innermost_128_addresses() {
 #[test]
 fn boots_that_begin_to_sample_at_different_times_can_be_told_apart() {
     let boot = |time| {
-        let (profiler, mut payload) = (profiler::<512>(0, 0), [0; MAX_PAYLOAD]);
+        let (profiler, mut boot) = (profiler::<512>(0, 0), None);
         sample_at(&profiler, [time]);
         let text = recording(&mut Log::new(), &profiler);
-        let first = text.lines().next().unwrap().as_bytes();
-        let (line, mut boot) = (Line::parse(first, &mut payload).unwrap(), None);
-        Decoder::new().decode(line.records, |record| {
+        each_record(text.lines().take(1), |record| {
             if let Record::Stream(stream) = record {
                 boot = Some(stream.boot);
             }

@@ -1,5 +1,7 @@
 //! The wire format, written and read back.
 
+mod records;
+
 use std::fmt::{self, Write};
 
 use kpmu::wire::{
@@ -10,6 +12,8 @@ use kpmu::wire::{
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+
+use crate::records::each_record;
 
 const TEXT: u64 = 0xffff_ffff_8010_0000;
 
@@ -35,23 +39,13 @@ impl Write for Console {
     }
 }
 
-fn decode(lines: &[String], mut visit: impl FnMut(Record<'_>)) -> Skipped {
-    let (mut decoder, mut skipped) = (Decoder::new(), Skipped::default());
-    for text in lines {
-        let mut payload = [0; MAX_PAYLOAD];
-        let line = Line::parse(text.as_bytes(), &mut payload).unwrap();
-        skipped += decoder.decode(line.records, &mut visit);
-    }
-    skipped
-}
-
 fn show(record: Record<'_>) -> String {
     format!("{record:x?}")
 }
 
 fn shown(lines: &[String]) -> Vec<String> {
     let mut records = Vec::new();
-    let skipped = decode(lines, |record| records.push(show(record)));
+    let skipped = each_record(lines, |record| records.push(show(record)));
     assert_eq!(skipped, Skipped::default());
     records
 }
@@ -154,7 +148,7 @@ fn deep_sample_that_lacks_a_line_is_counted_and_never_shown_in_part() {
         let mut rest = lines.clone();
         rest.remove(missing);
         let mut pcs = Vec::new();
-        let skipped = decode(&rest, |record| match record {
+        let skipped = each_record(&rest, |record| match record {
             Record::Sample(sample) => pcs.push(sample.pc),
             other => panic!("{other:?}"),
         });
@@ -273,7 +267,7 @@ proptest! {
         }).collect();
         let lines = record_samples(&samples, refuse);
         let mut expected = samples.iter();
-        decode(&lines, |record| assert_eq!(record, Record::Sample(*expected.next().unwrap())));
+        each_record(&lines, |record| assert_eq!(record, Record::Sample(*expected.next().unwrap())));
         prop_assert_eq!(expected.next(), None);
     }
 
@@ -294,7 +288,7 @@ proptest! {
         while encoder.flush(out).is_err() {}
 
         let mut decoded = Vec::new();
-        decode(&out.lines, |record| match record {
+        each_record(&out.lines, |record| match record {
             Record::Trace(header, part) if header == trace => decoded.extend(part),
             other => panic!("{other:?}"),
         });

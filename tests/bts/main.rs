@@ -5,6 +5,8 @@ mod control;
 mod exclusion;
 mod in_the_core;
 mod misbehaviour;
+#[path = "../records/mod.rs"]
+mod records;
 mod rig;
 mod snapshot;
 mod streaming;

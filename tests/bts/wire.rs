@@ -5,10 +5,11 @@ use std::ops::ControlFlow;
 
 use kpmu::backend::bts::Tracers;
 use kpmu::record::TraceRing;
-use kpmu::wire::{Decoder, Line, MAX_PAYLOAD, Record};
+use kpmu::wire::Record;
 use kpmu::{Error, Log};
 
 use crate::in_the_core::Machine;
+use crate::records::each_record;
 use crate::rig::*;
 
 #[derive(Debug, Default)]
@@ -21,20 +22,16 @@ struct Decoded {
 }
 
 fn decode(text: &str) -> Decoded {
-    let (mut decoded, mut decoder) = (Decoded::default(), Decoder::new());
-    for line in text.lines() {
-        let mut payload = [0; MAX_PAYLOAD];
-        let line = Line::parse(line.as_bytes(), &mut payload).unwrap();
-        decoder.decode(line.records, |record| match record {
-            Record::Trace(trace, branches) => {
-                decoded.branches.extend(branches.map(|branch| branch.from));
-                decoded.is_truncated |= trace.truncated;
-                decoded.is_snapshot |= trace.snapshot;
-            }
-            Record::Event(event) if event.branch_trace && event.model => decoded.descriptions += 1,
-            _ => {}
-        });
-    }
+    let mut decoded = Decoded::default();
+    each_record(text.lines(), |record| match record {
+        Record::Trace(trace, branches) => {
+            decoded.branches.extend(branches.map(|branch| branch.from));
+            decoded.is_truncated |= trace.truncated;
+            decoded.is_snapshot |= trace.snapshot;
+        }
+        Record::Event(event) if event.branch_trace && event.model => decoded.descriptions += 1,
+        _ => {}
+    });
     decoded
 }
 

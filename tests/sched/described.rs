@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use kpmu::Log;
-use kpmu::wire::{Decoder, Line, MAX_PAYLOAD, Record};
+use kpmu::wire::Record;
 
+use crate::records::each_record;
 use crate::rig::{Rig, task, toy};
 
 /// Drains the ring as one recording, and shows `visit` what a reader of it finds.
@@ -13,9 +14,7 @@ fn record(log: &mut Log, rig: &Rig, mut visit: impl FnMut(Record)) {
     log.drain(rig.cpu.ring(), &mut text).unwrap();
     log.finish(&mut text).unwrap();
     for line in text.lines() {
-        let mut payload = [0; MAX_PAYLOAD];
-        let line = Line::parse(line.as_bytes(), &mut payload).unwrap();
-        Decoder::new().decode(line.records, &mut visit);
+        each_record([line], &mut visit);
     }
 }
 

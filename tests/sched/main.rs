@@ -8,6 +8,8 @@ mod hotplug;
 mod mixed;
 mod nmi;
 mod races;
+#[path = "../records/mod.rs"]
+mod records;
 mod reference;
 mod rig;
 mod ring;
