@@ -1,6 +1,7 @@
 //! From a ring to the wire, and the timer-only profiler.
 
 mod records;
+mod retry;
 
 use std::fmt::{self, Write};
 
@@ -164,13 +165,15 @@ fn sink_that_keeps_failing_loses_and_repeats_nothing() {
     sample_at(&profiler, 1..=300);
     let mut sink = Flaky(String::new(), 0);
     let mut failures = 0;
-    while let Err(error) = log
-        .drain(profiler.ring(), &mut sink)
-        .and_then(|()| log.finish(&mut sink))
-    {
+    retry::until(|| {
+        let drained = log.drain(profiler.ring(), &mut sink);
+        let Err(error) = drained.and_then(|()| log.finish(&mut sink)) else {
+            return true;
+        };
         assert_eq!(error, Error::Sink);
         failures += 1;
-    }
+        false
+    });
     let told = decode(&sink.0);
     let read = times(&told).len() as u64;
     assert!(failures > 10 && read < 300);

@@ -1,6 +1,7 @@
 //! The wire format, written and read back.
 
 mod records;
+mod retry;
 
 use std::fmt::{self, Write};
 
@@ -57,9 +58,9 @@ fn record_samples(samples: &[Sample<'_>], refuse: u64) -> Vec<String> {
     };
     let mut encoder = Encoder::new();
     for sample in samples {
-        while encoder.sample(&mut console, sample).is_err() {}
+        retry::until(|| encoder.sample(&mut console, sample).is_ok());
     }
-    while encoder.flush(&mut console).is_err() {}
+    retry::until(|| encoder.flush(&mut console).is_ok());
     console.lines
 }
 
@@ -284,8 +285,8 @@ proptest! {
         trace.truncated = true;
         let (mut encoder, out) = (Encoder::new(), &mut Console { refuse, ..Console::default() });
         let mut rest = branches.iter().copied();
-        while encoder.trace(out, &trace, &mut rest).is_err() {}
-        while encoder.flush(out).is_err() {}
+        retry::until(|| encoder.trace(out, &trace, &mut rest).is_ok());
+        retry::until(|| encoder.flush(out).is_ok());
 
         let mut decoded = Vec::new();
         each_record(&out.lines, |record| match record {

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use kpmu::model::x86::Leaves;
 use kpmu::record::TraceRing;
@@ -204,11 +205,14 @@ fn reader_skips_padding_records_and_sees_the_prediction_bit() {
 #[test]
 fn reader_on_another_thread_gets_every_branch_in_order() {
     const BRANCHES: u64 = 50_000;
+    // Only a ring that is stuck takes this long.
+    let give_up = Instant::now() + Duration::from_secs(120);
     let mut rig = Rig::streaming(&[16384, 8192, 8192]).tracing();
     let ring = rig.ring;
     let reader = std::thread::spawn(move || {
         let mut seen = Vec::new();
         while seen.last().is_none_or(|&last| last < BRANCHES) {
+            assert!(Instant::now() < give_up, "stuck after {:?}", seen.last());
             seen.extend(read_branches(ring));
             std::thread::yield_now();
         }

@@ -7,6 +7,7 @@ use kpmu::model::ManualHost;
 use kpmu::record::Record;
 use kpmu::{Attr, Cpu, Error, Exclude, Frame, Host, Options, Privilege, Sampling, Software};
 
+use crate::retry;
 use crate::rig::{MS, PC, Rig, Seen, task, toy, words};
 
 const CLOCK: Attr = Attr::software(Software::CpuClock);
@@ -14,15 +15,15 @@ const CLOCK: Attr = Attr::software(Software::CpuClock);
 /// Plays the one-shot timer for `nanos`, at the places that `frame` gives for each time.
 fn run_timer(rig: &Rig, nanos: u64, frame: impl Fn(u64) -> Frame<'static>) {
     let end = rig.host.now() + nanos;
-    while let Some(delay) = rig
-        .alarm
-        .0
-        .take()
-        .filter(|delay| rig.host.now() + delay <= end)
-    {
+    retry::until(|| {
+        let is_in_time = |delay: &u64| rig.host.now() + delay <= end;
+        let Some(delay) = rig.alarm.0.take().filter(is_in_time) else {
+            return true;
+        };
         rig.pass(delay);
         rig.cpu.sample(&frame(rig.host.now()));
-    }
+        false
+    });
     rig.host.clock.set(end);
 }
 

@@ -11,6 +11,8 @@ mod races;
 #[path = "../records/mod.rs"]
 mod records;
 mod reference;
+#[path = "../retry/mod.rs"]
+mod retry;
 mod rig;
 mod ring;
 mod rotation;

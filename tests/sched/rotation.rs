@@ -206,6 +206,7 @@ fn counter_of_32_bits_without_an_interrupt_reads_five_billion() {
         rig.host.clock.set(until);
         rig.cpu.tick();
         ticks += 1;
+        assert!(ticks < 100, "the deadline does not move");
     }
     assert_eq!((rig.read(event).count, ticks), (5_000_000_000, 3));
 }

@@ -2,6 +2,7 @@
 
 use kpmu::{Error, Exclude, Frame, Host, Mode, Options, Privilege, Sampling};
 
+use crate::retry;
 use crate::rig::{MS, PC, Rig, Seen, task, toy};
 
 /// Runs for `millis` at `rate` events a microsecond, ticking at 250 Hz.
@@ -252,9 +253,10 @@ fn period_is_cut_once_two_intervals_pass_without_a_sample() {
     let event = rig.open(toy(0).frequency(10));
     run_at(&rig, 100, 2000);
     rig.samples();
-    while rig.samples().is_empty() {
+    retry::until(|| {
         run_at(&rig, 100, 1);
-    }
+        !rig.samples().is_empty()
+    });
     let left = rig.read(event).until_sample;
     let left_after = |millis| {
         rig.pass(millis * MS);

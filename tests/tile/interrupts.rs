@@ -5,6 +5,7 @@ use kpmu::pmu::Table;
 use kpmu::{Claim, Pmu, Sampling};
 
 use crate::bench::*;
+use crate::retry;
 
 #[test]
 fn overshoot_shortens_the_next_period_and_missed_periods_give_no_extra_sample() {
@@ -48,9 +49,10 @@ fn late_interrupts_do_not_make_the_samples_drift() {
     let mut tile = Bench::gx();
     let event = tile.running(CYCLES.period(1000));
     for expected in [1000, 2000, 3000] {
-        while !tile.is_interrupting() {
+        retry::until(|| {
             tile.work(1);
-        }
+            tile.is_interrupting()
+        });
         assert_eq!(tile.read(event), expected);
         tile.work(7);
         tile.interrupt();

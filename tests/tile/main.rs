@@ -8,4 +8,6 @@ mod events;
 mod interrupts;
 mod registers;
 mod reservation;
+#[path = "../retry/mod.rs"]
+mod retry;
 mod scheduling;
